@@ -1,0 +1,48 @@
+"""Which encoder made a set of vectors, and how users name one."""
+
+import json
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+DEFAULT_MODEL = "ViT-B-32"
+
+# The names that the papers use for backbones which are not OpenAI's.
+ALIASES = {
+    "openclip": ("ViT-B-32", "laion2b_s34b_b79k"),
+    "eva02": ("EVA02-B-16", "merged2b_s8b_b131k"),
+    "siglip": ("ViT-B-16-SigLIP", "webli"),
+}
+
+
+def canonical(model: str, pretrained: str | None) -> tuple[str, str | None]:
+    """open_clip's spelling of a model's name, with the tag that an alias implies."""
+    if model.lower() in ALIASES:
+        model, tag = ALIASES[model.lower()]
+        return model, pretrained or tag
+    return (model if ":" in model else model.replace("/", "-")), pretrained
+
+
+def identify(identity: dict[str, Any]) -> str:
+    return sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class EncoderInfo:
+    id: str  # a hash of `identity`
+    model: str
+    pretrained: str | None
+    width: int
+    logit_scale: float
+    identity: dict[str, Any]  # weights, configuration, preprocessing and tokenizer
+    plugin: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.model}{f'/{self.pretrained}' if self.pretrained else ''} ({self.id})"
+
+    def answers_to(self, model: str | None, pretrained: str | None) -> bool:
+        if model == self.id:
+            return True
+        model, pretrained = canonical(model or self.model, pretrained)
+        same_model = model.removesuffix("-quickgelu") == self.model.removesuffix("-quickgelu")
+        return same_model and pretrained in (None, self.pretrained)

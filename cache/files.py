@@ -1,0 +1,128 @@
+"""Files that appear whole or not at all, and the checksummed HDF5 files built on them."""
+
+import io
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from .messages import InputError
+
+FORMAT_VERSION = 1
+
+
+class DamagedFile(InputError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(path, str(cause))
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged ({self.cause}). Run the command that wrote it again to rebuild it."
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A temporary name to write under. The file is synced and renamed to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), error.filename or str(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    if not overwrite and path.exists() and (path.is_file() or any(path.iterdir())):
+        raise InputError(f"{path} is already there. Name another, or add --overwrite.")
+
+
+def write_bytes(path: Path, data: bytes | memoryview) -> None:
+    with staged(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def write_json(path: Path, value: object) -> None:
+    text = json.dumps(value, indent=1, ensure_ascii=False, default=str)
+    write_bytes(path, f"{text}\n".encode(errors="backslashreplace"))
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise DamagedFile(path, error) from error
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    if found != supported:
+        raise InputError(
+            f"{path} has format version {found}, and this promptsieve reads version {supported}. "
+            "Upgrade promptsieve to open it."
+        )
+
+
+def as_array(value: object) -> np.ndarray:
+    """Arrays as they are, anything else as the bytes of its JSON."""
+    if isinstance(value, np.ndarray):
+        return np.ascontiguousarray(value)
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def write_fields(path: Path, fields: Mapping[str, object]) -> None:
+    """Write one contiguous dataset a field, each with its CRC-32."""
+    # Built in memory because HDF5 handles a full disk badly, and Python's own write does not.
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v108", "v108")) as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        for name, value in fields.items():
+            array = as_array(value)
+            dataset = file.create_dataset(name, data=array)
+            dataset.attrs["crc32"] = zlib.crc32(array.data)
+            dataset.attrs["json"] = int(not isinstance(value, np.ndarray))
+    write_bytes(path, image.getbuffer())
+
+
+@contextmanager
+def open_fields(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            check_version(path, file.attrs["format_version"], FORMAT_VERSION)
+            yield file
+    except (FileNotFoundError, PermissionError, InputError):
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+        raise DamagedFile(path, error) from error
+
+
+def field(file: h5py.File, name: str) -> Any:
+    dataset = file[name]
+    array = dataset[()]
+    if zlib.crc32(array.data) != dataset.attrs["crc32"]:
+        raise ValueError(f"the checksum of '{name}' does not match")
+    return json.loads(array.tobytes()) if dataset.attrs["json"] else array
+
+
+def read_fields(path: Path, *names: str) -> dict[str, Any]:
+    """The named fields of a file, or all of them."""
+    with open_fields(path) as file:
+        return {name: field(file, name) for name in names or file}
+
+
+def set_aside(path: Path) -> None:
+    """Take a damaged file out of use without destroying it."""
+    try:
+        path.replace(path.with_suffix(".damaged"))
+    except FileNotFoundError:  # another process got there first
+        return

@@ -1,0 +1,109 @@
+"""The prompt library: how its sources become the sentences that are embedded.
+
+These rules decide the keys of the cached text vectors, so they are part of the cache format.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from .classes import Classes, fold
+from .messages import check_choice
+
+SLOT = "{}"
+PHOTO = "a photo of a {}."
+OPENAI, ENSEMBLE = "openai80", "ensemble"  # the built-in template sources
+COMPOSED = "composed"  # the source of "{template}. {description}" pairs, which is used only when named
+
+Sentences = dict[str, list[str]]  # by class id
+
+
+def fill(template: str, name: str) -> str:
+    return template.replace(SLOT, name)
+
+
+def domain_variants(template: str, domain: str) -> list[str]:
+    """The four ways of adding a domain word to a template (ProAPO supplement, A.1)."""
+    variants = [
+        f"{template.rstrip('. ')}, a type of {domain}.",
+        template.replace(SLOT, f"{domain}: {SLOT}"),
+        re.sub(r"\bphoto\b", lambda _: domain, template),
+        re.sub(r"\bphoto\b", lambda _: f"{domain} photo", template),
+    ]
+    return [variant for variant in variants if variant != template]
+
+
+def as_sentence(description: str, name: str) -> str:
+    """Join a fragment that lacks the class name ("green leaves") to it. Sentences stay as they are."""
+    words = description.split()
+    is_sentence = description.rstrip("\"')”").endswith((".", "!", "?", "。")) or (
+        description[0].isupper() and len(words) > 12
+    )
+    if is_sentence or re.search(rf"(?<!\w){re.escape(fold(name))}", fold(description)):
+        return description
+    first = words[0].lower()
+    if first in ("a", "an", "the", "used", "made"):
+        return f"{name}, which is {description}"
+    if first in ("is", "are", "has", "have", "may", "can", "often", "typically", "usually"):
+        return f"{name}, which {description}"
+    return f"{name}, which has {description}"
+
+
+def unique(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))
+
+
+@dataclass(frozen=True)
+class Library:
+    """A task's sources, each under its name."""
+
+    classes: Classes
+    templates: dict[str, list[str]] = field(default_factory=dict)
+    domains: Sequence[str] = ()
+    descriptions: dict[str, Sentences] = field(default_factory=dict)
+    synonyms: Sentences = field(default_factory=dict)
+
+    def updated(self, new: "Library") -> "Library":
+        """With the other's classes and sources. A source replaces the one of its name."""
+        return Library(
+            new.classes,
+            self.templates | new.templates,
+            new.domains or self.domains,
+            self.descriptions | new.descriptions,
+            new.synonyms or self.synonyms,
+        )
+
+    def all_templates(self, domains: bool = True) -> list[str]:
+        """Every template, the plain one first, then the domain variants."""
+        plain = unique([PHOTO, *(text for name in sorted(self.templates) for text in self.templates[name])])
+        words = self.domains if domains else ()
+        return unique([*plain, *(v for word in words for text in plain for v in domain_variants(text, word))])
+
+    def described(self, sources: Collection[str] = ()) -> list[list[str]]:
+        """Each class's descriptions from the named sources, or from all the usual ones."""
+        for source in sources:
+            check_choice("description source", source, self.descriptions)
+        chosen = [
+            self.descriptions[source] for source in sorted(sources or self.descriptions.keys() - {COMPOSED})
+        ]
+        return [
+            unique(as_sentence(text, name) for source in chosen for text in source.get(class_id, ()))
+            for class_id, name in zip(self.classes.ids, self.classes.names, strict=True)
+        ]
+
+    def renamed(self) -> list[list[str]]:
+        """Each class's synonyms, as sentences."""
+        return [
+            [fill(PHOTO, synonym) for synonym in self.synonyms.get(class_id, ())]
+            for class_id in self.classes.ids
+        ]
+
+    def class_texts(self, sources: Collection[str] = ()) -> list[list[str]]:
+        """Each class's descriptions and synonyms."""
+        return [unique(a + b) for a, b in zip(self.described(sources), self.renamed(), strict=True)]
+
+    def prompts(self) -> list[list[str]]:
+        """Everything there is to embed, by class."""
+        templates = self.all_templates()
+        texts = zip(self.classes.names, self.class_texts(self.descriptions), strict=True)
+        return [[*(fill(template, name) for template in templates), *own] for name, own in texts]

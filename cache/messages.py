@@ -1,0 +1,45 @@
+"""How every stage talks to the user: refusals, notes and progress."""
+
+import importlib
+import logging
+from collections.abc import Iterable
+from types import ModuleType
+
+log = logging.getLogger("promptsieve")
+progress_log = logging.getLogger("promptsieve.progress")
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the file or option, and the cause."""
+
+
+def progress(label: str, done: int, total: int) -> None:
+    progress_log.info("%s: %d of %d", label, done, total)
+
+
+def some(items: Iterable[object], most: int = 8) -> str:
+    """A list for a message: the first few items, and a count of the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest if names else "none"
+
+
+def check_choice(what: str, name: object, choices: Iterable[object]) -> None:
+    valid = list(choices)
+    if name not in valid:
+        raise InputError(f"There is no {what} {name!r}. The choices are: {some(valid, 30)}.")
+
+
+def check_least(option: str, value: float | None, least: float) -> None:
+    if value is not None and not value >= least:
+        raise InputError(f"--{option.replace('_', '-')} must be at least {least}, not {value}.")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}. In a clone of promptsieve, run: pip install '.[{extra}]'"
+        ) from error
