@@ -1,0 +1,1 @@
+"""The encoding stage: models, dataset readers, the prompt library and generated images."""

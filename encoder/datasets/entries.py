@@ -1,0 +1,90 @@
+"""What every dataset reader gives: images that can be stamped and read, with their labels and splits."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from ...cache.classes import Classes, fold
+from ...cache.keys import digest
+
+IMAGE_SUFFIXES = tuple(
+    f".{suffix}"
+    for suffix in "jpg jpeg jpe jfif png webp tif tiff gif bmp avif heic heif ppm pgm pbm jp2".split()  # noqa: SIM905
+)
+SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+    "unlabelled": "unlabelled",
+    "unlabeled": "unlabelled",
+}
+
+
+def split_name(word: str) -> str:
+    return SPLITS.get(fold(word), word)
+
+
+def is_junk(name: str) -> bool:
+    """Files and folders that operating systems and tools leave among users' own."""
+    return name.startswith(".") or name.lower() in (
+        "__macosx",
+        "__pycache__",
+        "thumbs.db",
+        "desktop.ini",
+        "@eadir",
+    )
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def file_stamp(path: str, part: str = "") -> bytes:
+    """Changes when the file does. The change time catches edits that restore the modification time."""
+    try:
+        stat = os.stat(path)
+        state = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+    except (OSError, ValueError):
+        state = "absent"
+    return digest(os.fsencode(f"{path}\0{part}\0{state}"))
+
+
+class ImageSource(Protocol):
+    @property
+    def path(self) -> str:
+        """Where the image is, as shown to the user."""
+
+    def stamp(self) -> bytes: ...
+
+    def read(self) -> bytes: ...
+
+
+class ImageFile(NamedTuple):
+    path: str
+
+    def stamp(self) -> bytes:
+        return file_stamp(self.path)
+
+    def read(self) -> bytes:
+        if not os.path.isfile(self.path):  # opening a pipe would hang
+            raise OSError("no such file")
+        with open(self.path, "rb") as file:
+            return file.read()
+
+
+class Entry(NamedTuple):
+    image: ImageSource
+    label: str | None  # a class id
+    split: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    entries: Sequence[Entry]
+    classes: Classes | None = None  # for data that orders or names its classes itself
+    class_ids: Sequence[str] = ()  # classes that may have no image

@@ -1,0 +1,119 @@
+"""The options of the encoding stage."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..cache.encoders import DEFAULT_MODEL
+from ..cache.messages import InputError
+from ..cache.options import Options, PathLike, option
+
+
+@dataclass(frozen=True)
+class Model(Options):
+    """Which encoder to use."""
+
+    name: str | None = option(
+        None,
+        "An open_clip model, hf-hub:REPO, local-dir:FOLDER, or file.py:function for your own. "
+        f"Default: the cache's encoder, or {DEFAULT_MODEL}.",
+        flag="model",
+    )
+    pretrained: str | None = option(
+        None, "A weights tag or a checkpoint file. Default: openai, or else the model's first tag."
+    )
+
+
+@dataclass(frozen=True)
+class Layout(Options):
+    """How to read a dataset."""
+
+    split: str | None = option(None, "Store the images under this split, or pick it from data with several.")
+    classes: PathLike | None = option(None, "Class names: one a line in label order, or a map of id to name.")
+    root: PathLike | None = option(None, "The folder that a table's or split file's paths start from.")
+    views: int = option(0, "Augmented views to cache of each training image.", least=0)
+
+
+@dataclass(frozen=True)
+class Sources(Options):
+    """What the prompt library holds beside OpenAI's 80 templates."""
+
+    templates: Sequence[PathLike] = option((), "A file of templates.")
+    descriptions: Sequence[PathLike] = option((), "A file that maps class names to descriptions.")
+    synonyms: PathLike | None = option(None, "A file that maps class names to synonyms.")
+    domains: Sequence[str] = option(
+        (), "A domain word such as 'flower', or a .txt file of them.", flag="domain", metavar="WORD"
+    )
+    library: PathLike | None = option(None, "A folder of all these files, as `describe` writes it.")
+    images_only: bool = option(False, "Embed no prompts.")
+
+
+@dataclass(frozen=True)
+class Compute(Options):
+    """Where and how the model runs."""
+
+    device: str | None = option(None, "cpu, mps, cuda or cuda:N. Default: every GPU there is, or the CPU.")
+    precision: str = option(
+        "auto",
+        "auto takes 16 bits where they are faster and keep a mean cosine of 0.9995 to float32.",
+        choices=("auto", "float32"),
+    )
+    batch_size: int | None = option(None, "Images a batch. Default: suits the device.", least=1)
+    jobs: int | None = option(None, "Workers that decode images. Default: one a core.", least=1)
+
+
+@dataclass(frozen=True)
+class Spread(Options):
+    """How to share the work with other machines and caches."""
+
+    shard: str | None = option(None, "Encode part i of n, counting from 0.", metavar="i/n")
+    scheduler: str | None = option(None, "Run on the Dask cluster at this address.", metavar="ADDRESS")
+    reuse: Sequence[PathLike] = option((), "Take vectors from this cache where it has them.")
+
+    @property
+    def part(self) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d+)/(\d+)", self.shard or "0/1")
+        if not match or int(match[1]) >= int(match[2]):
+            raise InputError(f"--shard takes i/n with i from 0 to n - 1, such as 0/4, not {self.shard!r}.")
+        return int(match[1]), int(match[2])
+
+
+STYLES = ("dclip", "cupl-base", "cupl-full", "gpt4vis", "adaptclip")
+DEFAULT_LLM = "Qwen/Qwen2.5-1.5B-Instruct"
+
+
+@dataclass(frozen=True)
+class Writer(Options):
+    """The language model that writes a library, and what it is asked for."""
+
+    llm: str | None = option(
+        None, f"A transformers model to run here, or the name of one at --endpoint. Default: {DEFAULT_LLM}."
+    )
+    endpoint: str | None = option(
+        None, "The URL of an OpenAI-compatible server, or 'openai' for OpenAI's paid service.", metavar="URL"
+    )
+    api_key_env: str | None = option(
+        None,
+        "The variable that holds the endpoint's key. OPENAI_API_KEY is sent to OpenAI only.",
+        metavar="NAME",
+    )
+    styles: Sequence[str] = option(STYLES, "A style of description to ask for.", flag="style", choices=STYLES)
+    per_query: int = option(5, "Items to ask for in each query.", least=1)
+    max_tokens: int = option(400, "The longest reply.", least=1)
+    concurrency: int = option(8, "Requests under way at once, or a local model's batch size.", least=1)
+    timeout: float = option(120.0, "Seconds to wait for a reply before trying again.", least=0.01)
+
+
+@dataclass(frozen=True)
+class Painter(Options):
+    """The text-to-image pipeline that generates a support set."""
+
+    pipeline: str | None = option(
+        None, "A diffusers model id or folder. Default: the paper's, with its settings."
+    )
+    preset: str | None = option(
+        None, "paper: Stable Diffusion 1.4, guidance 9.5, 85 steps, 512 pixels.", choices=(None, "paper")
+    )
+    steps: int | None = option(None, "Denoising steps. Default: the preset's or the pipeline's.", least=1)
+    guidance: float | None = option(None, "The guidance scale.", least=0)
+    size: int | None = option(None, "The side of the images, in pixels.", least=8)

@@ -1,0 +1,1 @@
+"""Faster forms of open_clip's towers. Each is checked against the original before it is used."""

@@ -1,0 +1,86 @@
+"""Picks the fastest form of a tower that agrees with open_clip's float32 output on this device."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .blocks import Tower, Unsupported
+
+# The promise is 0.9995 on users' inputs. The margin covers their difference from the probes.
+LEAST_COSINE = 0.9997
+LEAST_COSINE_FLOAT32 = 0.99999
+
+PROBE_TEXTS = (
+    "a photo of a dog.",
+    "a photo of a dog, a type of pet!",
+    "a blurry satellite photo of the river.",
+    "The petals are long, thin and orange, with dark spots near the centre of the flower.",
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    tower: Tower
+    dtype: torch.dtype
+    tuned: bool
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+
+def probe_images(size: Sequence[int]) -> Tensor:
+    """Four fixed pictures, (4, H, W, 3) in bytes: noise with a photograph's spectrum, and blurred noise."""
+    generator = torch.Generator().manual_seed(0)
+    octaves = [
+        F.interpolate(torch.randn(4, 3, side, side, generator=generator), size=list(size), mode="bicubic")
+        for side in (2, 4, 8, 16, 32, 64, 128)
+    ]
+    pictures = torch.cat([torch.stack(octaves).sum(0)[:2] * 22, torch.stack(octaves[1:5]).sum(0)[2:] * 12])
+    return (pictures + 118).clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
+
+
+def fast_dtypes(device: torch.device) -> list[torch.dtype]:
+    """The 16-bit types that this hardware runs faster than float32."""
+    if device.type == "cuda":
+        major = torch.cuda.get_device_capability(device)[0]
+        return [torch.float16] * (major >= 7) + [torch.bfloat16] * (major >= 8)
+    if device.type == "mps":
+        return [torch.float16]
+    return [torch.bfloat16] if torch.cpu._is_avx512_bf16_supported() else []
+
+
+def _forms(
+    model: Any, plain: Tower, builders: Sequence[Callable[[Any, torch.dtype], Tower]], dtype: torch.dtype
+) -> Iterator[Choice]:
+    for build in builders:
+        with suppress(Unsupported):
+            yield Choice(build(model, dtype), dtype, tuned=True)
+
+    def autocast(inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, dtype):
+            return plain(inputs).float()
+
+    if dtype != torch.float32:
+        yield Choice(autocast, dtype, tuned=False)
+
+
+def choose(
+    model: Any,
+    plain: Tower,
+    builders: Sequence[Callable[[Any, torch.dtype], Tower]],
+    probe: Tensor,
+    dtypes: Sequence[torch.dtype],
+) -> Choice:
+    reference = plain(probe)
+    for dtype in (*dtypes, torch.float32):
+        least = LEAST_COSINE_FLOAT32 if dtype == torch.float32 else LEAST_COSINE
+        for choice in _forms(model, plain, builders, dtype):
+            if F.cosine_similarity(choice.tower(probe), reference).mean() >= least:
+                return choice
+    return Choice(plain, torch.float32, tuned=False)
