@@ -1,0 +1,48 @@
+"""The evolutionary loop, which serves templates and descriptions alike."""
+
+import numpy as np
+
+from .journal import ORIGINS
+from .operators import OPERATORS, Round
+from .options import Search
+from .state import Trials
+
+SCREEN_CLASSES = 2  # a prompt is dropped if it alone costs more accuracy than this many classes hold
+
+
+def evolve(
+    trials: Trials,
+    allowed: np.ndarray,
+    base: np.ndarray,
+    rounds: int,
+    options: Search,
+    rng: np.random.Generator,
+) -> None:
+    """Search sets of the allowed prompts, from the current one.
+
+    `base` is what single prompts and mutations are added to: nothing for templates, which stand alone, and
+    the starting set for descriptions.
+    """
+    start = trials.space.current().cpu().numpy() > 0
+    untried = np.flatnonzero(allowed & ~base & ~(start & (start.sum() == 1)))
+    if "screening" in options.without:
+        untried = np.sort(rng.permutation(untried)[: options.population - 1])
+    singles = np.tile(base, (len(untried), 1))
+    singles[np.arange(len(untried)), untried] = True
+    first = np.arange(len(untried) + 1) == 0
+    origins = np.where(first, ORIGINS.index("start"), ORIGINS.index("single"))
+    trials.add(np.concatenate([start[None], singles]), np.where(first, -1, 0), origins)
+    if "screening" not in options.without:
+        cost = trials.accuracies[0] - trials.accuracies[1:]
+        allowed = allowed.copy()
+        allowed[untried[cost > SCREEN_CLASSES / len(trials.space.pool.names) + 1e-6]] = False
+
+    operators = {ORIGINS.index(name): op for name, op in OPERATORS.items() if name not in options.without}
+    for number in range(rounds if operators else 0):
+        kept = trials.best(options.population)
+        now = Round(trials.candidates[kept], allowed, base, number, options, rng)
+        broods = [operator(now) for operator in operators.values()]
+        children, parents = map(np.concatenate, zip(*broods, strict=True))
+        origins = np.repeat(list(operators), [len(brood[1]) for brood in broods])
+        viable = children.any(1) | (trials.space.kind != "templates")
+        trials.add(children[viable], kept[parents[viable]], origins[viable])

@@ -1,0 +1,198 @@
+"""The `auto` head: a blend of the text logits, kernel logistic regression, kernel ridge and a Gaussian term.
+
+All work in one space: centred, and whitened by the covariance within the classes. The blend starts from fixed
+weights, and held-out images move those as far as their number warrants.
+"""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..classifier import Classifier, Linear, Part
+from ..descent import minimise
+from ..images import class_means, evenly, log_sizes
+from ..pool import blocks
+from ..standing import NEVER
+from .problem import Fit, Problem
+from .proker import Kernel, kernel
+
+
+@dataclass(frozen=True)
+class Constants:
+    shrinkage: float = 2.3  # the covariance's prior counts as this many images a dimension
+    beta: float = 1.0
+    variance: float = 80.0  # of the logistic term's prior
+    margin: float = 2.0  # logits by which a shot should be right
+    anchor: float = 0.2  # the share of the text's own predictions in the targets
+    ridge: float = 0.1
+    ridge_weight: float = 0.5  # for each shot after the first
+    gaussian_weight: float = 0.01
+    fitted_share: float = 0.3  # of what the prompts learnt from these same shots, which the head learns anew
+    description_weight: float = 0.45
+    doubt: float = 0.3  # the prior's deviation for the logs of the blend's weights
+    steps: int = 30
+
+
+CONSTANTS = Constants()
+LANDMARKS = 2048  # the kernel is expanded on at most this many images
+MEMBERS = ("text", "logistic", "ridge", "gaussian")
+
+
+def whitening(within: Tensor, freedom: float, spread: Tensor, shrinkage: float) -> Tensor:
+    """(D, D), from the scatter within classes, shrunk toward a diagonal shaped like the variances `spread`."""
+    scale = within.trace() / freedom / len(within) if freedom >= 1 else spread.mean()
+    prior = shrinkage * len(within)
+    diagonal = scale.clamp(min=1e-8) * (1 + 2 * (spread + 1e-12) / (spread.mean() + 1e-12)) / 3
+    root = torch.linalg.cholesky((within + prior * diagonal.diag()) / (freedom + prior))
+    return torch.linalg.solve_triangular(root, torch.eye(len(root), device=root.device), upper=False).T
+
+
+class BestDescription(Part):
+    """How much better an image fits a class's best descriptions than its average one.
+
+    A class vector is a mean, so it misses that a class may look several ways. offsets (C, J, D) are the scaled
+    descriptions less their class's mean, and priors (C, J) the logs of their shares.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        centred, parts = features - self.centre, []
+        for block in blocks(len(self.offsets), self.offsets.shape[1] * max(features.shape), features.device):
+            fits = F.linear(centred, self.offsets[block].flatten(0, 1).float(), self.priors[block].flatten())
+            parts.append(fits.unflatten(1, self.priors[block].shape).logsumexp(2))
+        return self.weight * torch.cat(parts, 1)
+
+
+def _best_description(problem: Problem) -> BestDescription | None:
+    """Worth its cost only while the shots are too few to show a class's several looks themselves."""
+    if problem.descriptions is None or len(problem.support) > 4 * problem.classes:
+        return None
+    vectors, valid = problem.descriptions()
+    if not valid.any(1).all():  # it would favour the classes that have descriptions
+        return None
+    shares = F.normalize(valid.float(), p=1, dim=1)
+    offsets = problem.scale * (vectors - shares[:, None] @ vectors.float())
+    priors, centre = shares.log().clamp(min=NEVER), problem.keys.mean(0)
+    return BestDescription(
+        offsets=offsets.half(), priors=priors, centre=centre, weight=CONSTANTS.description_weight
+    )
+
+
+@dataclass(frozen=True)
+class Members:
+    """The three terms, each at its usual weight."""
+
+    logistic: Kernel
+    ridge: Tensor  # values on the same keys
+    gaussian: Linear
+
+    def __call__(self, features: Tensor) -> Tensor:
+        """(3, N, C)"""
+        near = self.logistic.similarities(features)
+        return torch.stack([near @ self.logistic.values, near @ self.ridge, self.gaussian(features)])
+
+
+def _logistic(basis: Tensor, text: Tensor, labels: Tensor) -> Tensor:
+    """Coefficients (m, C) on basis (N, m) that correct the text logits, under a Gaussian prior."""
+    known = F.one_hot(labels, text.shape[1]).float()
+    # Adding the log of the class sizes while fitting keeps large classes from being favoured afterwards.
+    text = text + log_sizes(labels, text.shape[1])
+    targets, start = known.lerp(text.softmax(1), CONSTANTS.anchor), text - CONSTANTS.margin * known
+    stretch = (
+        1 / CONSTANTS.variance + 0.4 * basis.square().sum(0)[:, None] / text.shape[1]
+    ).rsqrt()  # evens the curvature
+
+    def loss(x: Tensor) -> Tensor:
+        logits = torch.addmm(start, basis, x * stretch)
+        return F.cross_entropy(logits, targets, reduction="sum") + (x * stretch).square().sum() / (
+            2 * CONSTANTS.variance
+        )
+
+    return stretch * minimise(loss, basis.new_zeros(basis.shape[1], text.shape[1]), CONSTANTS.steps)
+
+
+def fit_members(vectors: Tensor, labels: Tensor, text: Tensor, shots: float) -> Members:
+    """`text` (N, C) is the logits that the terms are added to. `shots` a class set the terms' usual weights."""
+    classes, centre = text.shape[1], vectors.mean(0)
+    counts = torch.bincount(labels, minlength=classes)
+    centred, present = vectors - centre, int(counts.count_nonzero())
+    means = class_means(centred, labels, classes)
+    within, spread = centred - means[labels], centred.square().mean(0)
+    spread = spread.lerp(spread.mean(), 30 / (30 + len(labels)))  # a few images say little of each channel
+    white = whitening(within.T @ within, len(labels) - present, spread, CONSTANTS.shrinkage)
+
+    points = F.normalize(centred @ white, dim=1)
+    keys = points[evenly(len(points), LANDMARKS, points.device)]
+    eye = torch.eye(len(keys), device=keys.device)
+    root = basis = torch.linalg.cholesky(kernel(keys, keys, CONSTANTS.beta) + 1e-3 * eye)
+    known = F.one_hot(labels, classes) * (shots / counts.clamp(min=1)).sqrt()
+    if len(keys) < len(points):
+        basis = torch.linalg.solve_triangular(
+            root.T, kernel(points, keys, CONSTANTS.beta), upper=True, left=False
+        )
+    ridge = torch.cholesky_solve(
+        basis.T @ known, torch.linalg.cholesky(basis.T @ basis + CONSTANTS.ridge * eye)
+    )
+    both = torch.cat([_logistic(basis, text, labels), ridge * CONSTANTS.ridge_weight * min(shots - 1, 15)], 1)
+    logistic, ridge = torch.linalg.solve_triangular(root.T, both, upper=True).split(classes, 1)
+
+    # A mean of few images is long by chance. Taking that length off keeps small classes from being shunned.
+    mapped, chance = means @ white, (within @ white).square().sum() / max(1, len(labels) - present)
+    length = (mapped.square().sum(1) - chance / counts.clamp(min=1)) * (counts > 0)
+    weight = CONSTANTS.gaussian_weight * (1 - 1 / shots)
+    slopes = weight * mapped @ white.T
+    gaussian = Linear(weight=slopes, bias=-slopes @ centre - weight * length / 2)
+    return Members(
+        Kernel(keys=keys, values=logistic, beta=CONSTANTS.beta, centre=centre, whitening=white),
+        ridge,
+        gaussian,
+    )
+
+
+def _blend_weights(members: Tensor, labels: Tensor) -> Tensor:
+    """Weights for held-out logits (M, Q, C). Their overall size is left to the calibration."""
+
+    def loss(x: Tensor) -> Tensor:
+        logits = torch.tensordot((x[0] + CONSTANTS.doubt * x[1:]).exp(), members, 1)
+        return F.cross_entropy(logits, labels, reduction="sum") + x.square().sum() / 2
+
+    return (CONSTANTS.doubt * minimise(loss, members.new_zeros(len(members) + 1), 15)[1:]).exp()
+
+
+def blend(problem: Problem) -> Fit:
+    labels = problem.support.labels
+    plain = problem.scale * (problem.text if problem.unfitted is None else problem.unfitted)
+    fitted = (1 - (1 - CONSTANTS.fitted_share) * problem.overlap) * (problem.scale * problem.text - plain)
+    described = _best_description(problem)
+
+    def text(features: Tensor, vectors: Tensor) -> Tensor:
+        return features @ vectors.T + (described(features) if described else 0)
+
+    keys, known, shots = problem.keys, text(problem.keys, plain), len(labels) / len(labels.unique())
+    members = fit_members(keys, labels, known, shots)
+    weights, held_out = plain.new_ones(len(MEMBERS)), None
+    if (queries := problem.queries) is not None:
+        terms = problem.held_out(
+            lambda rows, x: (
+                members(x) if rows is None else fit_members(keys[rows], labels[rows], known[rows], shots)(x)
+            )
+        )
+        stacked = torch.cat(
+            [text(queries.images.vectors, plain + fitted if queries.own is None else plain)[None], terms]
+        )
+        weights = _blend_weights(stacked, queries.images.labels)
+        held_out = torch.tensordot(weights, stacked, 1)
+    members.logistic.values = weights[1] * members.logistic.values + weights[2] * members.ridge
+    slopes = (
+        weights[0] * (plain + fitted) - problem.scale * problem.text + weights[3] * members.gaussian.weight
+    )
+    parts: list[Part] = [members.logistic, Linear(weight=slopes, bias=weights[3] * members.gaussian.bias)]
+    if described:
+        described.weight = weights[0] * described.weight
+        parts.append(described)
+    return Fit(
+        Classifier(problem.text, problem.scale, parts),
+        dict(zip(MEMBERS, weights.tolist(), strict=True)),
+        held_out,
+    )

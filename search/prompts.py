@@ -1,0 +1,97 @@
+"""A text classifier as weighted sentences, and the baselines that need no search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..cache.keys import text_keys
+from ..cache.library import ENSEMBLE, OPENAI, PHOTO, Library, fill, unique
+from ..cache.messages import InputError, check_choice
+from .options import BASELINES
+from .task import Task
+
+MOST_TEMPLATES = 128
+TEMPLATE_SHARE = 0.4  # of a class vector in the `library` baseline
+
+
+class Prompt(NamedTuple):
+    text: str
+    weight: float
+    template: str | None = None  # what it was filled from, if it is no description or synonym
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """A class vector is the weighted sum of its prompts' unit embeddings, normalised."""
+
+    by_class: Sequence[Sequence[Prompt]]
+    normalise: bool = True  # DCLIP averages similarities, which is the same sum left as it is
+
+    def embed(self, task: Task) -> tuple[Tensor, Tensor]:
+        """(C, D) class vectors, and (C,) the mean raw norm of each class's prompts."""
+        flat = [prompt for prompts in self.by_class for prompt in prompts]
+        vectors, norms = task.text_vectors([prompt.text for prompt in flat])
+        weights = torch.tensor([prompt.weight for prompt in flat], device=task.device)
+        sizes = [len(prompts) for prompts in self.by_class]
+        parts = list(zip(weights.split(sizes), vectors.split(sizes), norms.split(sizes), strict=True))
+        sums = torch.stack([weight @ vector.float() for weight, vector, _ in parts])
+        lengths = torch.stack([weight @ norm for weight, _, norm in parts])
+        return F.normalize(sums, dim=1) if self.normalise else sums, lengths
+
+
+def sample_templates(library: Library, templates: list[str]) -> list[str]:
+    """A fixed sample: the plain one, the user's own, then any. More add time and no accuracy."""
+    own = {
+        text for name, texts in library.templates.items() if name not in (OPENAI, ENSEMBLE) for text in texts
+    }
+    shuffled = [templates[at] for at in np.argsort(text_keys(templates))]
+    first = [text for text in shuffled if text in own][: MOST_TEMPLATES // 2]
+    chosen = set(unique([PHOTO, *first, *shuffled])[:MOST_TEMPLATES])
+    return [template for template in templates if template in chosen]
+
+
+def _whole_library(task: Task) -> Prompts:
+    library = task.library
+    templates, by_class = sample_templates(library, library.all_templates()), []
+    for name, texts in zip(task.classes.names, library.class_texts(task.sources), strict=True):
+        share = TEMPLATE_SHARE if texts else 1.0
+        filled = [Prompt(fill(template, name), share / len(templates), template) for template in templates]
+        by_class.append([Prompt(text, (1 - share) / len(texts)) for text in texts] + filled)
+    return Prompts(by_class)
+
+
+def baseline(task: Task, name: str) -> Prompts:
+    check_choice("run folder or baseline", name, BASELINES)
+    library = task.library
+    if OPENAI not in library.templates and name not in ("photo", "dn"):
+        raise InputError(f"{task.cache.path} has no prompts yet. Run `promptsieve encode --cache` on it.")
+    if name == "library":
+        return _whole_library(task)
+    described: list[list[str]] = [[] for _ in task.classes.names]
+    if name in ("cupl", "cupl+e", "dclip"):
+        described = library.described(task.sources)
+        if not any(described):
+            raise InputError(
+                f"The baseline {name} needs descriptions. Add some with `encode --descriptions`."
+            )
+    source = {"ensemble": ENSEMBLE, "cupl+e": ENSEMBLE, "openai80": OPENAI}.get(name)
+    by_class = []
+    for class_name, descriptions in zip(task.classes.names, described, strict=True):
+        templates = library.templates[source] if source else [] if descriptions else [PHOTO]
+        weight = 1 / (len(templates) + len(descriptions))
+        filled = [Prompt(fill(template, class_name), weight, template) for template in templates]
+        by_class.append(filled + [Prompt(text, weight) for text in descriptions])
+    return Prompts(by_class, normalise=name != "dclip")
+
+
+def best_baseline(task: Task) -> str:
+    """The whole library, unless this encoder has embedded only a run's prompts."""
+    if OPENAI not in task.library.templates:
+        return "photo"
+    texts = (prompt.text for prompts in _whole_library(task).by_class for prompt in prompts)
+    return "library" if task.cache.vectors(task.encoder, "text").has(text_keys(texts)).all() else "photo"

@@ -1,0 +1,118 @@
+"""Ranks a journal's candidates again under another score, or on other images."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..cache.messages import InputError, progress
+from .budget import Budget
+from .fitting import METHODS, searched_run
+from .journal import ORIGINS, Journal, Step
+from .options import Scoring, Search
+from .pool import Mix, Pool
+from .runs import Run
+from .scoring import Score
+from .state import State
+from .task import Task
+
+
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    """1 for the best. Equal scores share the better rank."""
+    return len(scores) + 1 - np.searchsorted(np.sort(scores), scores, side="right")
+
+
+@dataclass(frozen=True)
+class Movement:
+    """How one step's ranking moved."""
+
+    step: int
+    kind: str
+    classes: list[int]
+    candidates: int
+    correlation: float | None  # between the old ranks and the new
+    old_winner_rank: int  # under the new score
+    new_winner_rank: int  # under the old score
+    ending_rank_before: int  # of the classifier that this step ended on, among all the steps' endings
+    ending_rank: int
+
+
+def _movements(old: list[Step], new: list[Step]) -> list[Movement]:
+    endings = [_ranks(np.array([step.scores[step.chosen] for step in steps])) for steps in (old, new)]
+    moves = []
+    for at, (before, after) in enumerate(zip(old, new, strict=True)):
+        was, now = _ranks(before.scores), _ranks(after.scores)
+        correlation = float(np.corrcoef(was, now)[0, 1]) if was.max() > 1 and now.max() > 1 else None
+        ranks = now[before.chosen], was[now == 1].min(), endings[0][at], endings[1][at]
+        classes = before.classes if len(before.classes) < len(old[0].classes) else []
+        moves.append(Movement(at, before.kind, classes, len(before), correlation, *map(int, ranks)))
+    return moves
+
+
+def _replay(state: State, old: Journal, ceiling: float) -> tuple[Mix, Mix]:
+    """Score every step as it stood. Gives the best candidate, and the new winners of evolution's steps joined.
+
+    A candidate whose old score was above `ceiling` cannot be the best.
+    """
+    best, best_score, joined = state.mix, -np.inf, state.mix
+    for done, step in enumerate(old.steps, 1):
+        space, candidates = state.space(step.kind, step.classes), step.candidates()
+        scores, accuracies = state.score.of(space, candidates)
+        state.journal.steps.append(replace(step, scores=scores, accuracies=accuracies))
+
+        def winner(
+            among: np.ndarray, candidates: np.ndarray = candidates, chosen: int = step.chosen
+        ) -> Tensor:
+            return torch.from_numpy(
+                candidates[chosen if among[chosen] == among.max() else among.argmax()]
+            ).to(state.pool.device)
+
+        if step.kind != "weights":
+            joined = space.applied(winner(scores), joined)
+        eligible = np.where(step.scores > ceiling, -np.inf, scores)
+        if eligible.max() > best_score:
+            best, best_score = space.applied(winner(eligible), state.mix), eligible.max()
+        state.adopt(space, candidates[step.chosen])
+        progress("Scoring the journal", done, len(old.steps))
+    return best, joined
+
+
+def rescore(
+    task: Task, run: Run, scoring: Scoring, split: str | None, resume: bool
+) -> tuple[Run, list[Movement]]:
+    journal = run.journal()
+    if journal is None or not journal.steps:
+        raise InputError(f"{run.path or run.name} has no journal. Only a prompt search writes one.")
+    if run.classes.names != task.classes.names:
+        raise InputError(f"The classes of {task.cache.path} have changed since the search. Search again.")
+    labelled = run.seen.labelled
+    if split is None:
+        images = task.read_keys(run.seen.searched, run.seen.searched_labels, "images that were searched on")
+    else:
+        if split == "test":
+            raise InputError("Test labels steer nothing. Rescore on another split, such as val.")
+        images = task.read(task.labelled(split))
+        labelled = np.concatenate([labelled, images.keys])
+
+    searched = next(step for step in run.recipe if step["command"] == "search")
+    options = Search(**searched["search"] | {"max_seconds": None, "max_candidates": None})
+    state = State(Pool(task, journal.wording), images, task.scale, Score(scoring), Budget())
+    # On its own shots, what outscored sieve's weighted result did so by overfitting, and was passed over for it.
+    last = journal.steps[-1]
+    weighted = any(ORIGINS[step.origins[0]] == "gradient" for step in journal.steps) and split is None
+    best, joined = _replay(state, journal, last.scores[last.chosen] if weighted else np.inf)
+    moves = _movements(journal.steps, state.journal.steps)
+    state.keep_best([state.mix, best] + [joined] * (not weighted), "rescore")
+    if resume:
+        if not state.mix.is_set:  # evolution works on sets of prompts
+            state.keep_best([joined], "rescore")
+        with state.budget.watch():
+            METHODS[options.method](
+                state, options, np.random.default_rng([searched["shots"]["seed"], len(journal)])
+            )
+    step: dict[str, Any] = {"command": "rescore", "split": split, "resume": resume}
+    recipe = [*(earlier for earlier in run.recipe if earlier["command"] != "adapt"), step]
+    new = searched_run(task, f"{options.method}, rescored", state, labelled, recipe)
+    return replace(new, oracle=run.oracle), moves

@@ -1,0 +1,177 @@
+"""A run: a fitted classifier and how it came about, and the folder that holds one."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+
+from ..cache.classes import Classes
+from ..cache.encoders import EncoderInfo
+from ..cache.files import (
+    DamagedFile,
+    check_version,
+    read_fields,
+    read_json,
+    write_bytes,
+    write_fields,
+    write_json,
+)
+from ..cache.keys import KEY
+from ..cache.messages import InputError
+from ..cache.options import PathLike
+from .classifier import Classifier
+from .journal import Journal
+from .prompts import Prompt, Prompts
+
+RUN_VERSION = 1
+SUMMARY = ("acc1", "acc5", "mean_per_class_recall", "acc1_interval", "calibration_error", "images")
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The images that a run has learnt from, by content key."""
+
+    labelled: np.ndarray = field(default_factory=lambda: np.empty(0, KEY))  # by it or its parents
+    searched: np.ndarray = field(default_factory=lambda: np.empty(0, KEY))  # what the journal is scored on
+    searched_labels: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+
+@dataclass(repr=False)
+class Run:
+    name: str  # such as "photo", "proapo" or "sieve + tipx"
+    cache: str
+    classes: Classes
+    encoder: EncoderInfo
+    prompts: Prompts
+    classifier: Classifier
+    recipe: list[dict[str, Any]] = field(default_factory=list)  # each command that led here, with its options
+    seen: Seen = Seen()
+    oracle: bool = False  # test labels were used, here or by a parent
+    metrics: dict[str, Any] | None = None  # on the test split, if there is one
+    compared: dict[str, dict[str, Any]] = field(default_factory=dict)  # other classifiers on the same images
+    mistakes: list[dict[str, Any]] = field(default_factory=list)  # the most confident ones
+    journal: Callable[[], Journal | None] = lambda: None  # read only when it is asked for
+    path: Path | None = None
+
+    def __repr__(self) -> str:
+        accuracy = f", {self.metrics['acc1']:.1%} on test" if self.metrics else ""
+        return f"<Run {self.name}: {len(self.classes)} classes, {len(self.seen.labelled)} labelled images{accuracy}>"
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "run": self.path and str(self.path),
+            "encoder": str(self.encoder),
+            "labelled_images": len(self.seen.labelled),
+            "oracle": self.oracle,
+            "recipe": self.recipe,
+            "metrics": self.metrics,
+            "compared": self.compared,
+        }
+
+    def save(self, out: PathLike, overwrite: bool = False) -> None:
+        """The folder appears whole or not at all."""
+        check_out(out, overwrite)
+        target = Path(os.path.realpath(out))
+        fresh, old = (target.with_name(f".{target.name}.{uuid.uuid4().hex}.{end}") for end in ("tmp", "old"))
+        try:
+            self._write(fresh)
+            if target.exists():
+                target.rename(old)
+            fresh.rename(target)
+        finally:
+            shutil.rmtree(fresh, ignore_errors=True)
+        if old.exists():
+            for extra in old.iterdir():  # whatever the user kept beside the old run stays
+                if extra.name not in FILES:
+                    extra.rename(target / extra.name)
+            shutil.rmtree(old)
+        self.path = Path(out)
+
+    def _write(self, folder: Path) -> None:
+        about = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        nested = {"encoder": asdict(self.encoder), "classes": vars(self.classes)}
+        write_json(
+            folder / "run.json", {"format": "promptsieve-run", "version": RUN_VERSION, **about, **nested}
+        )
+        write_json(folder / "metrics.json", {name: getattr(self, name) for name in _RESULT_FIELDS})
+        sentences = {
+            class_id: [{k: v for k, v in prompt._asdict().items() if v is not None} for prompt in prompts]
+            for class_id, prompts in zip(self.classes.ids, self.prompts.by_class, strict=True)
+        }
+        write_json(folder / "prompts.json", {"normalise": self.prompts.normalise, "prompts": sentences})
+        write_bytes(folder / "classifier.safetensors", safetensors.torch.save(self.classifier.tensors()))
+        write_fields(folder / "images.h5", vars(self.seen))
+        if (journal := self.journal()) is not None:
+            journal.save(folder / "journal.h5")
+
+
+_PLAIN_FIELDS = ("name", "cache", "oracle", "recipe")
+_RESULT_FIELDS = ("metrics", "compared", "mistakes")
+FILES = (
+    "run.json",
+    "metrics.json",
+    "prompts.json",
+    "classifier.safetensors",
+    "images.h5",
+    "journal.h5",
+    "report.html",
+)
+
+
+def is_run(path: PathLike) -> bool:
+    return (Path(path) / "run.json").is_file()
+
+
+def check_out(out: PathLike | None, overwrite: bool) -> None:
+    """Refuse a folder that must not be replaced. Called before the work too, so that none is wasted."""
+    if out is None:
+        return
+    out = Path(out)
+    if is_run(out):
+        if not overwrite:
+            raise InputError(f"{out} already holds a run. Name another folder, or add --overwrite.")
+    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} holds other files, and is not a run. Name a new folder.")
+    if out.resolve() == Path.cwd():
+        raise InputError("A run needs a folder of its own, not the current one.")
+
+
+def load_run(run: "Run | PathLike") -> Run:
+    """Open a run folder. Nothing in it is executed."""
+    if isinstance(run, Run):
+        return run
+    folder = Path(run)
+    if not is_run(folder):
+        raise InputError(f"{folder} is not a run. `promptsieve search` and `promptsieve adapt` write one.")
+    try:
+        about = read_json(folder / "run.json")
+        check_version(folder, about["version"], RUN_VERSION)
+        classes, sentences = Classes(**about["classes"]), read_json(folder / "prompts.json")
+        by_class = [
+            [Prompt(**prompt) for prompt in sentences["prompts"][class_id]] for class_id in classes.ids
+        ]
+        journal = (folder / "journal.h5").absolute()
+        return Run(
+            **{name: about[name] for name in _PLAIN_FIELDS},
+            **read_json(folder / "metrics.json"),
+            classes=classes,
+            encoder=EncoderInfo(**about["encoder"]),
+            prompts=Prompts(by_class, sentences["normalise"]),
+            classifier=Classifier.from_tensors(
+                safetensors.torch.load_file(folder / "classifier.safetensors")
+            ),
+            seen=Seen(**read_fields(folder / "images.h5")),
+            journal=cache(lambda: Journal.load(journal) if journal.exists() else None),
+            path=folder,
+        )
+    except (KeyError, TypeError, FileNotFoundError, safetensors.SafetensorError) as error:
+        raise DamagedFile(folder, f"{type(error).__name__}: {error}") from error

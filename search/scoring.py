@@ -1,0 +1,97 @@
+"""Finds a score function, calls it in batches that fit, and checks what it returns."""
+
+import inspect
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from importlib.metadata import entry_points
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..cache.messages import InputError, check_choice
+from ..cache.plugins import is_reference, load_function
+from .batch import Batch, TooLarge
+from .options import Scoring
+from .scores import SCORES
+from .spaces import Space
+
+ENTRY_POINTS = "promptsieve.scores"
+MOST_CANDIDATES = 512
+CHEAP_VALUES = 2**19  # in one candidates × images attribute, so that a batch stays in a processor's cache
+
+
+def _find(name: str) -> Callable[..., Any]:
+    if is_reference(name):
+        return load_function(name)
+    if builtin := SCORES.get(name.replace("_", "-")):
+        return builtin
+    installed = entry_points(group=ENTRY_POINTS)
+    check_choice("score", name, [*SCORES, *installed.names, "file.py:function"])
+    try:
+        return installed[name].load()
+    except Exception as error:
+        raise InputError(f"Cannot load the score {name}: {type(error).__name__}: {error}") from error
+
+
+def _value(text: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
+
+
+class Score:
+    def __init__(self, scoring: Scoring) -> None:
+        score = scoring.score
+        self.name = score if isinstance(score, str) else getattr(score, "__qualname__", repr(score))
+        self.function = _find(score) if isinstance(score, str) else score
+        pairs = (param.partition("=") for param in scoring.params)
+        self.params = {name: _value(text) for name, _, text in pairs}
+        try:
+            inspect.signature(self.function).bind(None, **self.params)
+        except TypeError as error:
+            raise InputError(
+                f"The score {self.name} cannot take a batch and {self.params}: {error}."
+            ) from error
+        self._fits = MOST_CANDIDATES
+
+    def record(self) -> dict[str, Any]:
+        source = None
+        with suppress(OSError, TypeError):  # a function typed at a prompt has no source
+            source = sha256(inspect.getsource(self.function).encode()).hexdigest()
+        return {"name": self.name, "params": self.params, "source_sha256": source}
+
+    def __call__(self, batch: Batch) -> Tensor:
+        try:
+            result = self.function(batch, **self.params)
+            values = result if isinstance(result, Tensor) else torch.tensor(np.asarray(result, float))
+        except Exception as error:
+            raise InputError(f"The score {self.name} failed with {type(error).__name__}: {error}") from error
+        if values.shape != (len(batch),):
+            raise InputError(
+                f"The score {self.name} returned shape {tuple(values.shape)} for {len(batch)} candidates. "
+                "It must return one number for each."
+            )
+        return values
+
+    def of(self, space: Space, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The score and the accuracy of each candidate."""
+        shots = space.group.standing.shots
+        cheap = MOST_CANDIDATES if shots.vectors.is_cuda else max(16, CHEAP_VALUES // len(shots))
+        rows = torch.from_numpy(candidates).to(shots.vectors.device).float()
+        parts, start = [], 0
+        while start < len(rows):
+            batch = Batch(space, rows[start : start + min(self._fits, cheap)])
+            accuracy = batch.correct.mean(1)  # before the score, which may change what it is given
+            try:
+                parts.append(torch.stack([self(batch).detach().to(rows.device, torch.float64), accuracy]))
+                start += len(batch)
+            except TooLarge as smaller:
+                self._fits = smaller.fits
+        scores, accuracies = torch.cat(parts, 1).cpu().numpy()
+        if np.isnan(scores).any():
+            raise InputError(f"The score {self.name} returned NaN.")
+        return scores, accuracies

@@ -1,0 +1,110 @@
+"""A search under way: the current choice of prompts, and the step that is trying to better it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from ..cache.messages import InputError
+from .budget import Budget
+from .images import Images
+from .journal import ORIGINS, Journal, Step, changes
+from .pool import ALL, Mix, Pool
+from .scoring import MOST_CANDIDATES, Score
+from .spaces import Space, TemplateSpace, TextSpace, WholeSpace
+from .standing import Standing
+
+MAX_LOGITS = 2**29  # shots × classes, which is 2 GiB
+
+
+class Trials:
+    """The candidates of one step, with their scores. None is scored twice."""
+
+    def __init__(self, space: Space, score: Score, budget: Budget) -> None:
+        self.space, self._score, self._budget = space, score, budget
+        self._seen: dict[bytes, int] = {}
+        self._parts: list[tuple[np.ndarray, ...]] = []
+        self.scores, self.accuracies = np.empty(0), np.empty(0)
+        self.candidates = np.empty((0, 0), bool)
+
+    def add(self, candidates: np.ndarray, parents: np.ndarray | int, origins: np.ndarray | str) -> None:
+        parents = np.broadcast_to(parents, len(candidates))
+        origins = np.broadcast_to(
+            ORIGINS.index(origins) if isinstance(origins, str) else origins, len(candidates)
+        )
+        packed = np.packbits(candidates, 1) if candidates.dtype == bool else candidates
+        keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1] * packed.itemsize}")[:, 0].tolist()
+        fresh = {key: row for row, key in reversed(list(enumerate(keys))) if key not in self._seen}
+        self._seen |= fresh
+        rows = np.sort(np.fromiter(fresh.values(), int, len(fresh)))
+        while len(rows):
+            now, rows = np.split(rows, [self._budget.take(min(len(rows), MOST_CANDIDATES))])
+            scores, accuracies = self._score.of(self.space, candidates[now])
+            before = [self.candidates] if self._parts else []
+            self._parts.append((parents[now], origins[now]))
+            self.candidates = np.concatenate([*before, candidates[now]])
+            self.accuracies = np.concatenate([self.accuracies, accuracies])
+            self.scores = np.concatenate([self.scores, scores])
+
+    def best(self, count: int) -> np.ndarray:
+        """The best candidates' places. Among equals the older wins."""
+        return np.argsort(-self.scores, kind="stable")[:count]
+
+    def as_step(self, chosen: int) -> Step:
+        parents, origins = map(np.concatenate, zip(*self._parts, strict=True))
+        about = self.space.kind, self.space.group.classes, self.candidates.shape[1], chosen
+        return Step(
+            *about, parents, origins, self.scores, self.accuracies, *changes(self.candidates, parents)
+        )
+
+
+class State:
+    def __init__(self, pool: Pool, shots: Images, scale: float, score: Score, budget: Budget) -> None:
+        if len(shots) * len(pool.names) > MAX_LOGITS:
+            raise InputError(
+                f"{len(shots):,} images × {len(pool.names):,} classes is over the search's limit of "
+                f"{MAX_LOGITS:,}. Use --shots {max(1, MAX_LOGITS // len(pool.names) ** 2)} or fewer."
+            )
+        self.pool, self.shots, self.scale, self.score, self.budget = pool, shots, scale, score, budget
+        self.journal = Journal(pool.wording)
+        self.restart(pool.plain())
+
+    def restart(self, mix: Mix) -> None:
+        self.mix, self.base = mix, self.pool.template_sum(mix)
+        self.standing = Standing(self.shots, self.scale, self.pool.class_vectors(mix))
+
+    def space(self, kind: str, classes: list[int] | None = None) -> Space:
+        if kind == TextSpace.kind:
+            everyone = list(range(len(self.pool.names)))
+            return TextSpace(self.pool, self.mix, self.standing, classes or everyone, self.base)
+        return {TemplateSpace.kind: TemplateSpace, WholeSpace.kind: WholeSpace}[kind](
+            self.pool, self.mix, self.standing
+        )
+
+    def adopt(self, space: Space, candidate: np.ndarray) -> None:
+        row = torch.from_numpy(candidate).to(self.pool.device).float()
+        if space.kind != TextSpace.kind:
+            self.restart(space.applied(row, self.mix))
+        elif not torch.equal(row, space.current()):
+            self.mix = space.applied(row, self.mix)
+            self.standing.change(space.group, space.vectors(row[None], ALL)[:, 0])
+
+    def keep_best(self, mixes: list[Mix], origin: str) -> None:
+        """Adopt the best of a few whole mixes, even when the budget is spent."""
+        with self.step(WholeSpace.kind, budget=Budget()) as trials:
+            trials.add(torch.stack([WholeSpace.flatten(mix) for mix in mixes]).cpu().numpy(), -1, origin)
+
+    @contextmanager
+    def step(
+        self, kind: str, classes: list[int] | None = None, budget: Budget | None = None
+    ) -> Iterator[Trials]:
+        """Trials to add candidates to. However the block ends, the best of them is adopted."""
+        trials = Trials(self.space(kind, classes), self.score, budget or self.budget)
+        try:
+            yield trials
+        finally:
+            if len(trials.scores):
+                chosen = int(trials.scores.argmax())
+                self.journal.steps.append(trials.as_step(chosen))
+                self.adopt(trials.space, trials.candidates[chosen])
