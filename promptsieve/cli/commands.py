@@ -1,0 +1,122 @@
+"""Turns a function into a command: its dataclass parameters become options, and its refusals messages."""
+
+import dataclasses
+import functools
+import inspect
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import click
+
+from ..cache.messages import InputError, log
+from ..progress_bars import bars
+
+ORDER = (
+    "demo run encode import search adapt evaluate predict report export rescore sweep describe support cache"
+)
+
+
+class Output(NamedTuple):
+    data: dict[str, Any]  # what --json prints
+    text: Callable[[], str]
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self.commands, key=ORDER.split().index)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="promptsieve")
+def cli() -> None:
+    """Turn class names and a few images into an accurate, readable CLIP classifier.
+
+    Try `promptsieve demo`, then `promptsieve run FOLDER --cache my.cache --out my-run`.
+    """
+
+
+class Notes(logging.Handler):
+    """Prints each note once, and keeps them for --json."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.notes: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (note := record.getMessage()) not in self.notes:
+            self.notes.append(note)
+            bars.finish()
+            click.echo(f"Note: {note}", err=True)
+
+
+def _as_option(group: str, field: dataclasses.Field[Any]) -> click.Option:
+    spec, kinds = field.metadata, str(field.type)
+    flag = "--" + spec.get("flag", field.name).replace("_", "-")
+    names = [flag, f"{group}__{field.name}"]
+    if isinstance(field.default, bool):
+        return click.Option(names, is_flag=True, help=spec["help"])
+    kind: Any = int if "int" in kinds else float if "float" in kinds else str
+    if "choices" in spec:
+        kind = click.Choice([choice for choice in spec["choices"] if choice])
+    return click.Option(
+        names,
+        type=kind,
+        default=field.default,
+        multiple=isinstance(field.default, tuple),
+        show_default=bool(field.default) and not isinstance(field.default, tuple),
+        metavar=spec.get("metavar", "PATH" if "Path" in kinds else None),
+        help=spec["help"] + " Repeatable." * isinstance(field.default, tuple),
+    )
+
+
+def _print(text: str) -> None:
+    try:
+        click.echo(text.encode(sys.stdout.encoding or "utf-8", "backslashreplace"))
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def command(name: str, parent: click.Group = cli) -> Callable[[Callable[..., Output]], click.Command]:
+    def register(function: Callable[..., Output]) -> click.Command:
+        parameters = inspect.signature(function).parameters
+        groups = {
+            key: p.annotation for key, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
+        }
+
+        @functools.wraps(function)
+        def call(as_json: bool, **values: Any) -> None:
+            log.addHandler(notes := Notes())
+            try:
+                for key, kind in groups.items():
+                    own = [option for option in values if option.startswith(f"{key}__")]
+                    values[key] = kind(**{option.partition("__")[2]: values.pop(option) for option in own})  # type: ignore[operator]
+                output = function(**values)
+            except (InputError, OSError) as error:
+                raise click.ClickException(str(error)) from error
+            finally:
+                bars.finish()
+                log.removeHandler(notes)
+            _print(
+                json.dumps(output.data | {"notes": notes.notes}, default=str) if as_json else output.text()
+            )
+            if output.data.get("ok") is False:
+                sys.exit(1)
+
+        built = parent.command(name)(call)
+        for key, kind in groups.items():
+            taken = {flag for parameter in built.params for flag in parameter.opts}
+            options = (_as_option(key, field) for field in dataclasses.fields(kind))
+            built.params += [option for option in options if option.opts[0] not in taken]
+        built.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."))
+        return built
+
+    return register
+
+
+cache_option = click.option("--cache", required=True, metavar="DIR", help="The cache folder.")
+out_option = click.option("--out", required=True, metavar="RUN", help="The run folder to write.")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace what --out holds.")

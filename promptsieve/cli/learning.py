@@ -1,0 +1,150 @@
+"""The commands that make a run."""
+
+from dataclasses import asdict, replace
+
+import click
+
+import promptsieve
+
+from ..encoder.options import Compute, Layout, Model, Sources, Spread, Writer
+from ..search.options import BASELINES, Head, Reading, Retrieval, Scoring, Search, Shots, Support
+from .commands import Output, cache_option, command, out_option, overwrite_option
+from .summaries import movement_summary, run_summary
+
+
+@command("demo")
+@click.option("--out", metavar="RUN", help="Keep the run in this folder.")
+@overwrite_option
+def demo(out: str | None, overwrite: bool, compute: Compute) -> Output:
+    """Run the whole job on 600 built-in pictures of clothing."""
+    result = promptsieve.demo(out, compute=compute, overwrite=overwrite)
+    return Output(result.summary(), lambda: run_summary(result))
+
+
+@command("run")
+@click.argument("data", required=False)
+@cache_option
+@out_option
+@click.option("--pool", metavar="SPLIT|PATH", help="Unlabelled images to retrieve a support set from.")
+@click.option("--describe", is_flag=True, help="Have a language model write the library. --llm implies it.")
+@overwrite_option
+def run(
+    data: str | None,
+    cache: str,
+    out: str,
+    pool: str | None,
+    describe: bool,
+    overwrite: bool,
+    model: Model,
+    layout: Layout,
+    sources: Sources,
+    shots: Shots,
+    head: Head,
+    search: Search,
+    scoring: Scoring,
+    compute: Compute,
+    spread: Spread,
+    writer: Writer,
+    support: Support,
+    retrieval: Retrieval,
+) -> Output:
+    """Encode, search, adapt and evaluate, in one go.
+
+    It takes those commands' options, and reports the plain prompt, ProAPO and TIP-X beside its result.
+    With no labelled images, give --classes and --pool.
+    """
+    result = promptsieve.run(
+        data,
+        cache,
+        out,
+        sources,
+        shots,
+        model=model,
+        layout=layout,
+        compute=compute,
+        spread=spread,
+        search=search,
+        scoring=scoring,
+        head=head,
+        writer=writer if describe or writer != Writer() else None,
+        pool=pool,
+        support=replace(support, seed=shots.seed),
+        retrieval=retrieval,
+        overwrite=overwrite,
+    )
+    return Output(result.summary(), lambda: run_summary(result))
+
+
+@command("search")
+@click.argument("cache")
+@out_option
+@overwrite_option
+def search(
+    cache: str, out: str, overwrite: bool, shots: Shots, search: Search, scoring: Scoring, reading: Reading
+) -> Output:
+    """Find the prompts that classify the shots best.
+
+    No model is loaded. Ctrl-C stops the search and keeps the best so far.
+    """
+    result = promptsieve.search_prompts(
+        cache, out, shots, search, scoring, reading=reading, overwrite=overwrite
+    )
+    return Output(result.summary(), lambda: run_summary(result))
+
+
+@command("adapt")
+@click.argument("cache")
+@out_option
+@click.option(
+    "--prompts",
+    metavar="RUN|NAME",
+    help=f"A run, or one of {', '.join(BASELINES)}. Default: the best of those.",
+)
+@overwrite_option
+def adapt(
+    cache: str, out: str, prompts: str | None, overwrite: bool, shots: Shots, head: Head, reading: Reading
+) -> Output:
+    """Fit a head, such as TIP-X, on top of prompts."""
+    result = promptsieve.adapt(cache, out, prompts, shots, head, reading=reading, overwrite=overwrite)
+    return Output(result.summary(), lambda: run_summary(result, prompts=False))
+
+
+@command("rescore")
+@click.argument("run")
+@out_option
+@click.option("--split", help="Score on this labelled split. Default: the search's own shots.")
+@click.option("--resume", is_flag=True, help="Go on searching from the new winner.")
+@click.option("--cache", metavar="DIR", help="The cache, if it has moved since the search.")
+@overwrite_option
+def rescore(
+    run: str,
+    out: str,
+    split: str | None,
+    resume: bool,
+    cache: str | None,
+    overwrite: bool,
+    scoring: Scoring,
+    reading: Reading,
+) -> Output:
+    """Rank a search's candidates again under another score."""
+    result, movements = promptsieve.rescore(
+        run, scoring, out, split=split, resume=resume, cache=cache, reading=reading, overwrite=overwrite
+    )
+    data = result.summary() | {"movements": [asdict(move) for move in movements]}
+    return Output(
+        data, lambda: f"{movement_summary(result, movements)}\n\n{run_summary(result, prompts=False)}"
+    )
+
+
+@command("sweep")
+@click.argument("config")
+@click.option("--out", metavar="DIR", help="Where results and tables go. Default: CONFIG's name + -results.")
+@click.option("--jobs", type=int, help="Worker processes. Default: one a core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
+def sweep(config: str, out: str | None, jobs: int | None, scheduler: str | None) -> Output:
+    """Compare methods over caches, shots, seeds and scores.
+
+    CONFIG is YAML or JSON. A sweep that is run again goes on where it stopped.
+    """
+    result = promptsieve.sweep(config, out, jobs, scheduler)
+    return Output(result, lambda: result["markdown"])

@@ -1,0 +1,85 @@
+"""The commands that start from class names alone."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+import promptsieve
+
+from ..encoder.options import Compute, Model, Painter, Writer
+from ..search.options import Retrieval, Support
+from ..tables import as_text
+from .commands import Output, cli, command
+
+if TYPE_CHECKING:
+    from ..support_sets import SupportSet
+
+
+@command("describe")
+@click.argument("classes")
+@click.option("--out", required=True, metavar="DIR", help="The folder to write, for `encode --library`.")
+@click.option(
+    "--domain", "domains", multiple=True, metavar="WORD", help="What the classes are. Default: ask the model."
+)
+@click.option("--dry-run", is_flag=True, help="Only say how many requests it would make.")
+@click.option("--overwrite", is_flag=True, help="Replace files that you have edited.")
+def describe(
+    classes: str, out: str, domains: tuple[str, ...], dry_run: bool, overwrite: bool, writer: Writer
+) -> Output:
+    """Have a language model write a prompt library.
+
+    CLASSES is a file of names, a cache, or a folder of class folders. No request is ever made twice.
+    """
+    result = promptsieve.describe(classes, out, writer, domains, dry_run=dry_run, overwrite=overwrite)
+    if dry_run:
+        return Output(asdict(result), lambda: f"This would make {result.requests:,} requests.")
+    return Output(
+        asdict(result),
+        lambda: f"Made {result.requests:,} requests. In {out}:\n{as_text(result.files.items(), '  ')}",
+    )
+
+
+@cli.group("support")
+def support_group() -> None:
+    """Make a support set with no labelled image."""
+
+
+def _output(result: "SupportSet") -> Output:
+    least, most = min(result.sizes.values()), max(result.sizes.values())
+    each = f"{least} to {most}" if least < most else most
+    text = f"Support set '{result.name}' ({result.strategy}): {sum(result.sizes.values()):,} images, {each} a class"
+    ending = (
+        f", listed in {result.url_list}"
+        if result.diversity is None
+        else f", diversity {result.diversity:.3f}"
+    )
+    return Output(asdict(result), lambda: text + ending)
+
+
+@command("retrieve", support_group)
+@click.argument("cache")
+@click.option(
+    "--pool",
+    required=True,
+    metavar="SPLIT|PATH",
+    help="A split, images, a cache, or clip-retrieval's output.",
+)
+@click.option("--name", default="retrieved", show_default=True, help="What to call the set, for --support.")
+def retrieve(
+    cache: str, pool: str, name: str, options: Support, retrieval: Retrieval, model: Model, compute: Compute
+) -> Output:
+    """Retrieve each class's images from your pool (SuS-LC)."""
+    return _output(
+        promptsieve.retrieve_support(cache, pool, name, options, retrieval, model=model, compute=compute)
+    )
+
+
+@command("generate", support_group)
+@click.argument("cache")
+@click.option("--name", default="generated", show_default=True, help="What to call the set, for --support.")
+def generate(
+    cache: str, name: str, options: Support, painter: Painter, model: Model, compute: Compute
+) -> Output:
+    """Generate each class's images with diffusers (SuS-SD)."""
+    return _output(promptsieve.generate_support(cache, name, options, painter, model=model, compute=compute))

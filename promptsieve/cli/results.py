@@ -1,0 +1,117 @@
+"""The commands that use a run."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import promptsieve
+
+from ..cache.messages import InputError
+from ..encoder.options import Compute, Model
+from ..search.options import Reading
+from ..tables import as_csv, as_text
+from .commands import Output, command, overwrite_option
+from .summaries import accuracy_table
+
+if TYPE_CHECKING:
+    from ..predicting import Prediction
+
+
+@command("evaluate")
+@click.argument("cache")
+@click.argument("run", metavar="RUN|NAME")
+@click.option("--split", default="test", show_default=True, help="The labelled split to score on.")
+def evaluate(cache: str, run: str, split: str, reading: Reading) -> Output:
+    """Score a run, or a baseline such as photo or cupl."""
+    result = promptsieve.evaluate(cache, run, split, reading=reading)
+    metrics = result["metrics"]
+    heading = (
+        f"On {metrics['images']:,} {split} images (calibration error {metrics['calibration_error']:.1%}):"
+    )
+    return Output(result, lambda: f"{heading}\n{accuracy_table({result['name']: metrics})}")
+
+
+def _record(prediction: "Prediction") -> dict[str, Any]:
+    top = [
+        {"class": guess.name, "id": guess.id, "probability": guess.probability} for guess in prediction.top
+    ]
+    return {"path": prediction.path, **top[0], "top": top}
+
+
+def _as_table(predictions: "list[Prediction]") -> str:
+    return as_text(
+        [p.path, *(f"{guess.name} {guess.probability:.1%}" for guess in p.top)] for p in predictions
+    )
+
+
+def _as_csv(predictions: "list[Prediction]") -> str:
+    places = range(1, len(predictions[0].top) + 1 if predictions else 2)
+    header = [
+        "path",
+        *(f"{word}_{n}" if n > 1 else word for n in places for word in ("class", "id", "probability")),
+    ]
+    rows = (
+        [p.path, *(cell for g in p.top for cell in (g.name, g.id, round(g.probability, 6)))]
+        for p in predictions
+    )
+    return as_csv([header, *rows])
+
+
+def _as_json_lines(predictions: "list[Prediction]") -> str:
+    return "\n".join(json.dumps(_record(prediction)) for prediction in predictions)
+
+
+FORMATS = {"table": _as_table, "csv": _as_csv, "jsonl": _as_json_lines}
+
+
+@command("predict")
+@click.argument("run")
+@click.argument("images", nargs=-1)
+@click.option("--cache", metavar="DIR", help="Classify a split of this cache, with no model loaded.")
+@click.option("--split", default="test", show_default=True, help="The split of --cache.")
+@click.option("--top-k", default=3, show_default=True, help="Classes to list for each image.")
+@click.option("--format", "form", type=click.Choice(list(FORMATS)), default="table", show_default=True)
+def predict(
+    run: str,
+    images: tuple[str, ...],
+    cache: str | None,
+    split: str,
+    top_k: int,
+    form: str,
+    model: Model,
+    compute: Compute,
+) -> Output:
+    """Classify image files and folders."""
+    if bool(images) == bool(cache):
+        raise InputError("Give either images and folders to classify, or --cache.")
+    if cache:
+        reading = Reading(model.name, device=compute.device or Reading.device)
+        result = promptsieve.predict_split(run, cache, split, top_k, reading=reading)
+    else:
+        result = promptsieve.predict(run, images, top_k, model=model, compute=compute)
+    data = {"predictions": [_record(prediction) for prediction in result.images], "skipped": result.skipped}
+    return Output(data, lambda: FORMATS[form](result.images))
+
+
+@command("report")
+@click.argument("runs", nargs=-1, required=True)
+@click.option("--out", metavar="FILE", help="Default: report.html in the run, or here for several runs.")
+def report(runs: tuple[str, ...], out: str | None) -> Output:
+    """Write one HTML page about a run, or several side by side."""
+    file = promptsieve.report(runs, out)
+    return Output({"report": str(file)}, lambda: f"Wrote {file}")
+
+
+@command("export")
+@click.argument("run")
+@click.option("--out", metavar="DIR", help="Default: the folder export in the run.")
+@overwrite_option
+def export(run: str, out: str | None, overwrite: bool) -> Output:
+    """Write class vectors, prompts and the whole classifier for other tools."""
+    result = promptsieve.export(run, out, overwrite)
+    rows = [
+        (name, "lacks " + ", ".join(lacks) if lacks else "complete")
+        for name, lacks in result["cannot_carry"].items()
+    ]
+    return Output(result, lambda: f"In {result['out']}:\n{as_text(rows, '  ')}")

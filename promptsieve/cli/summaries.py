@@ -1,0 +1,78 @@
+"""Results as text for a terminal."""
+
+from typing import TYPE_CHECKING, Any
+
+from ..tables import as_text
+
+if TYPE_CHECKING:
+    from ..search.rescoring import Movement
+    from ..search.runs import Run
+
+CLASSES_SHOWN = 10
+
+
+def accuracy_table(results: dict[str, dict[str, Any]]) -> str:
+    rows = [("", "top-1", "95% interval", "top-5", "mean recall")]
+    for name, m in results.items():
+        interval = "{:.1%} to {:.1%}".format(*m["acc1_interval"])
+        rows.append(
+            (name, f"{m['acc1']:.1%}", interval, f"{m['acc5']:.1%}", f"{m['mean_per_class_recall']:.1%}")
+        )
+    return as_text(rows, "  ")
+
+
+def prompt_table(run: "Run") -> str:
+    rows = []
+    for name, prompts in list(zip(run.classes.names, run.prompts.by_class, strict=True))[:CLASSES_SHOWN]:
+        text = prompts[0].text
+        rows.append((name, f"{prompts[0].weight:.2f}", text if len(text) < 80 else text[:77] + "..."))
+    more = len(run.classes) - len(rows)
+    return as_text(rows, "  ") + f"\n  and {more} more classes" * (more > 0)
+
+
+def run_summary(run: "Run", prompts: bool = True) -> str:
+    parts = [
+        f"{run.name}: {len(run.classes)} classes, learnt from {len(run.seen.labelled):,} labelled images"
+    ]
+    if run.oracle:
+        parts[0] += " (ORACLE: test labels were used, so this is an upper bound)"
+    if prompts:
+        parts.append(f"The heaviest prompt of each class:\n{prompt_table(run)}")
+    if settings := run.recipe[-1].get("settings"):
+        parts.append("Head: " + ", ".join(f"{name} {value:.3g}" for name, value in settings.items()))
+    if run.metrics:
+        parts.append(
+            f"On {run.metrics['images']:,} test images:\n{accuracy_table(run.compared | {run.name: run.metrics})}"
+        )
+    if run.path:
+        parts.append(
+            f"Saved in {run.path}"
+            + f". Open {run.path / 'report.html'}" * (run.path / "report.html").exists()
+        )
+    return "\n\n".join(parts)
+
+
+def movement_summary(run: "Run", movements: "list[Movement]") -> str:
+    changed = [move for move in movements if move.old_winner_rank > 1]
+    rows: list[tuple[object, ...]] = [
+        ("step", "varied", "candidates", "correlation", "old winner now", "new winner was")
+    ]
+    for move in sorted(changed, key=lambda move: -move.old_winner_rank)[:CLASSES_SHOWN]:
+        varied = ", ".join(run.classes.names[c] for c in move.classes)[:40] or move.kind
+        correlation = "" if move.correlation is None else f"{move.correlation:.2f}"
+        rows.append(
+            (
+                move.step,
+                varied,
+                move.candidates,
+                correlation,
+                f"#{move.old_winner_rank}",
+                f"#{move.new_winner_rank}",
+            )
+        )
+    text = (
+        f"{sum(move.candidates for move in movements):,} candidates ranked again. "
+        f"The winner changed in {len(changed)} of {len(movements)} steps. "
+        f"The old result is now #{movements[-1].ending_rank} of the classifiers that the steps ended on."
+    )
+    return text + f"\n{as_text(rows, '  ')}" * bool(changed)

@@ -1,0 +1,1 @@
+"""The demo's pictures and prompt library. CREDITS.txt says where they come from."""

@@ -1,0 +1,129 @@
+"""The encoding stage's entry points."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .cache.classes import Classes
+from .cache.library import COMPOSED, PHOTO, Library, fill, unique
+from .cache.messages import InputError
+from .cache.options import PathLike
+from .cache.store import Cache
+from .encoder import describe as describing
+from .encoder import features, pipeline
+from .encoder.class_names import name_classes
+from .encoder.datasets import read_dataset
+from .encoder.library_files import read_domains
+from .encoder.loading import LazyEncoder
+from .encoder.options import Compute, Layout, Model, Sources, Spread, Writer
+from .encoder.pipeline import Encoded, Encoding
+
+if TYPE_CHECKING:
+    from .search.runs import Run
+
+COMPOSED_TEMPLATES = 4  # each multiplies the descriptions
+
+
+def _composed(run: "Run", library: Library) -> Library:
+    """The run's heaviest templates, each followed by each description: ProAPO's "{template}. {description}"."""
+    weights: Counter[str] = Counter()
+    for prompts in run.prompts.by_class:
+        weights.update({prompt.template: prompt.weight for prompt in prompts if prompt.template})
+    templates = [template for template, _ in weights.most_common(COMPOSED_TEMPLATES)] or [PHOTO]
+    described = library.described()
+    if not any(described):
+        raise InputError(
+            "--compose needs descriptions, and the cache has none. Add some with --descriptions."
+        )
+    pairs = {
+        class_id: [f"{fill(template, name).rstrip('. ')}. {text}" for template in templates for text in texts]
+        for class_id, name, texts in zip(library.classes.ids, library.classes.names, described, strict=True)
+    }
+    return Library(library.classes, descriptions={COMPOSED: pairs})
+
+
+def encode(
+    data: PathLike | None,
+    cache: PathLike,
+    sources: Sources = Sources(),
+    *,
+    model: Model = Model(),
+    layout: Layout = Layout(),
+    compute: Compute = Compute(),
+    spread: Spread = Spread(),
+    from_run: "Run | PathLike | None" = None,
+    compose: bool = False,
+) -> Encoded:
+    """Embed a dataset's images and the prompt library into a cache. Only what the cache lacks is computed.
+
+    With no data, only prompts are added. With `from_run`, that run's prompts are embedded in place of the
+    library. With `compose` too, its templates are joined to every description, as the source "composed".
+    """
+    if from_run is None:
+        if compose:
+            raise InputError("--compose needs --from-run, whose templates it joins to the descriptions.")
+        return pipeline.encode(data, cache, model, layout, sources, compute, spread)
+
+    from .search.runs import load_run
+
+    run = load_run(from_run)
+    if sources != Sources():
+        raise InputError("--from-run embeds a run's prompts. Add library files in a command of their own.")
+    images = None
+    if data is not None:
+        images = pipeline.encode(data, cache, model, layout, Sources(images_only=True), compute, spread)
+    store = Cache(cache)
+    work = Encoding(store, LazyEncoder.for_cache(store, model, compute), spread)
+    work.result = images or replace(work.result, classes=len(store.classes()))
+    if compose:
+        work.add_library(_composed(run, store.library()))
+    else:
+        plain = (fill(PHOTO, name) for name in store.classes().names)  # what a run is compared with
+        work.add_texts(
+            unique([*plain, *(prompt.text for prompts in run.prompts.by_class for prompt in prompts)])
+        )
+    return work.result
+
+
+def import_features(
+    file: PathLike,
+    cache: PathLike,
+    split: str = "train",
+    classes: PathLike | None = None,
+    *,
+    labels: PathLike | None = None,
+    sources: Sources = Sources(),
+    model: Model = Model(),
+    compute: Compute = Compute(),
+) -> Encoded:
+    """Store image features that `model` made elsewhere as a split, and embed the prompt library."""
+    return features.import_features(file, cache, split, classes, labels, model, sources, compute)
+
+
+def describe(
+    classes: PathLike | Sequence[str],
+    out: PathLike,
+    writer: Writer = Writer(),
+    domains: Sequence[str] = (),
+    *,
+    dry_run: bool = False,
+    overwrite: bool = False,
+) -> describing.Described:
+    """Have a language model write a prompt library into a folder, for `Sources(library=out)`.
+
+    `classes` is a list of names, a file of them, a cache or a folder of class folders. A dry run only counts
+    the requests.
+    """
+    if not isinstance(classes, str | Path):
+        names = classes
+    elif (Path(classes) / "cache.json").is_file():
+        names = Cache(classes).classes().names
+    elif Path(classes).is_dir():
+        names = read_dataset(classes, Layout()).classes.names
+    else:
+        names = name_classes(Classes(), classes).names
+    if not names:
+        raise InputError(f"There are no class names in {classes}.")
+    return describing.describe(names, Path(out), writer, read_domains(domains), dry_run, overwrite)

@@ -1,0 +1,101 @@
+"""The pools that a support set is retrieved from: a split, a folder, another cache, or clip-retrieval's output."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from .cache.encoders import EncoderInfo
+from .cache.messages import InputError, some
+from .cache.store import Cache
+from .encoder.datasets import read_dataset
+from .encoder.features import embedding_files, read_clip_retrieval
+from .encoder.loading import LazyEncoder
+from .encoder.options import Layout, Model
+from .encoder.pipeline import Encoding
+from .search.neighbours import CachedRows, NumpyRows, Rows
+from .search.task import Task
+
+POOL_SPLIT = "pool"  # where a folder's images are kept, so that they are encoded once
+
+
+@dataclass(frozen=True)
+class ImagePool:
+    rows: Rows
+    encoder: LazyEncoder  # that made the rows
+    paths: list[str]
+    keys: np.ndarray | None = None  # content keys, if the rows are in a cache
+    cache: Cache | None = None
+    split: str | None = None  # of the task's own cache
+    has_urls: bool = False  # the paths are URLs
+
+
+def _of_cache(cache: Cache, encoder: LazyEncoder, keys: np.ndarray, paths: list[str]) -> ImagePool:
+    rows = CachedRows(cache.vectors(encoder.info, "image").folder.absolute(), encoder.info.id, keys)
+    return ImagePool(rows, encoder, paths, keys, cache)
+
+
+def _other_cache(path: Path, ours: LazyEncoder, pool_model: str | None) -> ImagePool:
+    cache = Cache(path)
+    same = pool_model is None and ours.info.id in [info.id for info in cache.encoders()]
+    info: EncoderInfo = ours.info if same else cache.encoder(pool_model)
+    splits = [cache.split(name) for name in cache.split_names() if name != "test"]
+    if not splits:
+        raise InputError(f"{path} has no images but its test split, which is never retrieved from.")
+    encoder = ours if info.id == ours.info.id else LazyEncoder(info, Model(), ours.compute)
+    return _of_cache(
+        cache, encoder, np.concatenate([s.keys for s in splits]), [p for s in splits for p in s.paths]
+    )
+
+
+def _clip_retrieval(folder: Path, work: Encoding, pool_model: str | None) -> ImagePool:
+    encoder = (
+        LazyEncoder.for_cache(work.cache, Model(pool_model), work.encoder.compute)
+        if pool_model
+        else work.encoder
+    )
+    found = read_clip_retrieval(folder)
+    if widths := {part.shape[-1] for part in found.parts} - {encoder.info.width}:
+        raise InputError(
+            f"{folder} has vectors of width {some(widths)}, and {encoder.info} makes {encoder.info.width}. Name its model with --pool-model."
+        )
+    assert found.paths is not None
+    pool = ImagePool(NumpyRows([file.absolute() for file in embedding_files(folder)]), encoder, found.paths)
+    if any(os.path.isfile(path) for path in found.paths[:20]):
+        return pool
+    urls = read_clip_retrieval(folder, ("url",)).paths or []
+    return replace(pool, paths=urls, has_urls=True) if any("://" in url for url in urls[:20]) else pool
+
+
+def open_pool(pool: str, task: Task, work: Encoding, pool_model: str | None) -> ImagePool:
+    path, cache = Path(pool), task.cache
+    if pool == "test":
+        raise InputError("Test images are never retrieved. Name another pool.")
+    if pool in cache.split_names():
+        members = task.members(pool)
+        return replace(_of_cache(cache, work.encoder, members.keys, members.paths), split=pool)
+    if (path / "cache.json").is_file():
+        return _other_cache(path, work.encoder, pool_model)
+    if embedding_files(path):
+        return _clip_retrieval(path, work, pool_model)
+    if not path.exists():
+        raise InputError(
+            f"The pool {pool} is no path, and none of the cache's splits: {some(cache.split_names())}."
+        )
+    if (
+        POOL_SPLIT in cache.split_names()
+        and cache.is_finished(POOL_SPLIT)
+        and "pool" not in cache.split(POOL_SPLIT).about
+    ):
+        raise InputError(
+            f"The cache has a split named '{POOL_SPLIT}' already. Encode {pool} as another, and name that."
+        )
+    dataset = read_dataset(path, Layout())
+    images = [entry.image for name, entries in dataset.splits.items() if name != "test" for entry in entries]
+    if not images:
+        raise InputError(f"{pool} holds only test images, which are never retrieved.")
+    places, keys = work.add_files(POOL_SPLIT, images)
+    paths = [images[at].path for at in places.tolist()]
+    work.put_split(POOL_SPLIT, keys, [None] * len(keys), paths, {"origin": dataset.origin, "pool": True})
+    return replace(_of_cache(cache, work.encoder, keys, paths), split=POOL_SPLIT)

@@ -1,0 +1,96 @@
+"""Classifies new images, or a cache's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from .cache.keys import key_array
+from .cache.messages import InputError, check_least, log, progress, some
+from .cache.options import PathLike
+from .cache.shards import Rows
+from .encoder.datasets import find_images
+from .encoder.loading import LazyEncoder
+from .encoder.options import Compute, Model
+from .encoder.stream import Loaded, Wanted, embed, load_all
+from .learning import task_and_run
+from .search.evaluation import classify, on_encoder
+from .search.metrics import top_classes
+from .search.options import Reading
+from .search.runs import Run, load_run
+
+
+@dataclass(frozen=True)
+class Guess:
+    name: str
+    id: str  # the class's folder or label in the data
+    probability: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    path: str
+    top: list[Guess]  # best first
+
+
+@dataclass
+class Predictions:
+    images: list[Prediction] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # the reason, by path
+
+    def add(self, run: Run, paths: Sequence[str], probabilities: Tensor, labels: Tensor) -> None:
+        names, ids = run.classes.names, run.classes.ids
+        for path, odds, best in zip(paths, probabilities.tolist(), labels.tolist(), strict=True):
+            top = [Guess(names[label], ids[label], p) for label, p in zip(best, odds, strict=True)]
+            self.images.append(Prediction(path, top))
+
+
+def predict(
+    run: Run | PathLike,
+    images: PathLike | Sequence[PathLike],
+    top_k: int = 3,
+    *,
+    model: Model = Model(),
+    compute: Compute = Compute(),
+) -> Predictions:
+    """Classify image files, and the images in folders. `model` is for weights that have moved, or your own."""
+    check_least("top_k", top_k, 1)
+    run, result = load_run(run), Predictions()
+    files = find_images([images] if isinstance(images, str | Path) else images)
+    encoder = LazyEncoder(run.encoder, model, compute).load()
+
+    def readable() -> Iterator[tuple[str, Loaded]]:
+        for file, loaded in zip(
+            files, load_all([Wanted(file) for file in files], encoder, compute.jobs), strict=True
+        ):
+            if loaded.problem:
+                result.skipped[file.path] = loaded.problem
+            else:
+                yield file.path, loaded
+
+    for batch, raw in embed(readable(), lambda item: item[1].pictures[0], encoder):
+        # Rounded as a cache stores them, so that a file and its cached vector get the same answer.
+        rows = Rows.from_raw(key_array(loaded.key for _, loaded in batch), raw)
+        logits = run.classifier.logits(torch.from_numpy(rows.vectors * rows.norms[:, None]))
+        result.add(run, [path for path, _ in batch], *top_classes(logits, top_k))
+        progress("Classifying", len(result.images) + len(result.skipped), len(files))
+    skipped = some((f"{path} ({reason})" for path, reason in result.skipped.items()), 20)
+    if not result.images:
+        raise InputError(f"None of the images is readable: {skipped}.")
+    if result.skipped:
+        log.warning("Skipped %d unreadable images: %s.", len(result.skipped), skipped)
+    return result
+
+
+def predict_split(
+    run: Run | PathLike, cache: PathLike, split: str = "test", top_k: int = 3, *, reading: Reading = Reading()
+) -> Predictions:
+    """Classify a split of any cache that has the run's encoder, with no model loaded."""
+    check_least("top_k", top_k, 1)
+    task, run = task_and_run(cache, load_run(run), reading)
+    run, members, result = on_encoder(task, run), task.members(split), Predictions()
+    if len(members):
+        result.add(run, members.paths, *classify(task, run.classifier, members, top_k))
+    return result

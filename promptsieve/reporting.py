@@ -1,0 +1,146 @@
+"""One self-contained HTML page about one or more runs."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image, ImageOps
+
+from .cache.classes import distinct
+from .cache.files import write_bytes
+from .cache.library import fill
+from .cache.messages import InputError
+from .cache.options import PathLike
+from .cache.store import Cache
+from .encoder.datasets.entries import ImageFile
+from .encoder.pictures import Unreadable, decode
+from .search.journal import Journal
+from .search.runs import Run, load_run
+
+THUMBNAIL = 96
+SUPPORT_CLASSES, SUPPORT_IMAGES = 12, 8
+PAIRS = 12
+MOST_DROPPED = 60  # a class
+MARK = "<!-- promptsieve report -->"
+
+
+def _thumbnail(path: str) -> str | None:
+    with suppress(OSError, ValueError, Unreadable):
+        file = io.BytesIO()
+        ImageOps.fit(
+            decode(ImageFile(path).read(), THUMBNAIL // 2), (THUMBNAIL, THUMBNAIL), Image.Resampling.BICUBIC
+        ).save(file, "JPEG", quality=80)
+        return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    return None
+
+
+def _progress(journal: Journal) -> dict[str, Any]:
+    """The accuracy on the shots of the best candidate so far, against candidates scored."""
+    curve = []
+    for step in journal.steps:
+        leads = np.where(step.scores == np.maximum.accumulate(step.scores), np.arange(len(step)), 0)
+        curve.append(np.stack([step.scores, step.accuracies])[:, np.maximum.accumulate(leads)])
+    scores, accuracies = np.concatenate(curve, 1)
+    shown = np.unique(np.linspace(0, len(scores) - 1, 400).astype(int))
+    finite = scores[np.isfinite(scores)] if np.isfinite(scores).any() else np.zeros(1)
+    low, high = finite.min(), finite.max()
+
+    def line(values: np.ndarray) -> str:
+        return " ".join(
+            f"{600 * at / max(1, len(scores) - 1):.1f},{150 * (1 - values[at]):.1f}" for at in shown
+        )
+
+    return {
+        "score": line((np.clip(scores, low, high) - low) / max(high - low, 1e-9)),
+        "accuracy": line(accuracies),
+        "scores": (scores[0], scores[-1]),
+        "accuracies": (accuracies[0], accuracies[-1]),
+        "candidates": len(scores),
+        "wins": Counter(journal.wins()).most_common(),
+    }
+
+
+def _classes(run: Run, journal: Journal | None) -> list[list[Any]]:
+    """For the page's script: each class's name, accuracy, kept prompts with weights, and dropped prompts."""
+    rows = []
+    for label, (name, prompts) in enumerate(zip(run.classes.names, run.prompts.by_class, strict=True)):
+        kept = {prompt.text for prompt in prompts}
+        dropped = [text for text in journal.wording.texts[label] if text not in kept] if journal else []
+        templates = (
+            sum(fill(template, name) not in kept for template in journal.wording.templates) if journal else 0
+        )
+        accuracy = run.metrics and run.metrics["per_class_accuracy"][label]
+        weighted = [[round(prompt.weight, 3), prompt.text] for prompt in prompts]
+        rows.append(
+            [name, accuracy, weighted, dropped[:MOST_DROPPED], max(0, len(dropped) - MOST_DROPPED), templates]
+        )
+    return rows
+
+
+def _support(run: Run) -> dict[str, Any] | None:
+    names = [step["shots"]["support"] for step in run.recipe if step.get("shots", {}).get("support")]
+    with suppress(InputError, IndexError):  # it has none, or its cache has gone
+        cache = Cache(run.cache)
+        split, classes = cache.split(names[-1]), cache.classes().names
+        rows = [
+            (
+                classes[label],
+                [
+                    image
+                    for at in np.flatnonzero(split.labels == label)[:SUPPORT_IMAGES]
+                    if (image := _thumbnail(split.paths[at]))
+                ],
+            )
+            for label in range(min(len(classes), SUPPORT_CLASSES))
+        ]
+        return {
+            "name": split.name,
+            "size": len(split.keys),
+            "about": split.about.get("support", {}),
+            "rows": [row for row in rows if row[1]],
+        }
+    return None
+
+
+def _section(run: Run, title: str) -> dict[str, Any]:
+    journal, names = run.journal(), run.classes.names
+    confusion = run.metrics["confusion"] if run.metrics else []
+    confused = sorted((cell for cell in confusion if cell[0] != cell[1]), key=lambda cell: -cell[2])[:PAIRS]
+    totals: Counter[int] = Counter()
+    for true, _, count in confusion:
+        totals[true] += count
+    return {
+        "title": title,
+        "run": run,
+        "results": run.compared | {run.name: run.metrics} if run.metrics else {},
+        "progress": _progress(journal) if journal and journal.steps else None,
+        "pairs": [
+            (names[true], names[predicted], count, count / totals[true])
+            for true, predicted, count in confused
+        ],
+        "mistakes": [m | {"image": image} for m in run.mistakes if (image := _thumbnail(m["path"]))],
+        "support": _support(run),
+        "data": {"classes": _classes(run, journal), "confusion": confusion},
+    }
+
+
+def report(runs: Run | PathLike | Sequence[Run | PathLike], out: PathLike | None = None) -> Path:
+    """Write the page, by default as report.html in the run, or in the current folder for several."""
+    loaded = [load_run(run) for run in ([runs] if isinstance(runs, Run | str | Path) else runs)]
+    file = Path(out) if out else ((len(loaded) == 1 and loaded[0].path) or Path()) / "report.html"
+    if file.exists() and (file.is_dir() or MARK.encode() not in file.read_bytes()[:200]):
+        raise InputError(f"{file} is already there, and is not a report. Name another file with --out.")
+    titles = distinct(run.path.resolve().name if run.path else run.name for run in loaded)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["percent"] = "{:.1%}".format
+    template = environment.from_string((files("promptsieve") / "report.html").read_text(encoding="utf-8"))
+    page = template.render(sections=[_section(run, title) for run, title in zip(loaded, titles, strict=True)])
+    write_bytes(file, page.encode(errors="replace"))
+    return file

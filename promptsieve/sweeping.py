@@ -1,0 +1,233 @@
+"""Runs every combination in a small config, and gives one table."""
+
+import json
+import statistics
+import time
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from hashlib import sha256
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import torch
+from joblib import cpu_count, delayed
+
+from .cache.classes import distinct
+from .cache.files import read_json, write_bytes, write_json
+from .cache.messages import InputError, check_choice, check_least
+from .cache.options import PathLike
+from .cache.store import Cache
+from .encoder.spread import run_tasks, workers
+from .encoder.textfiles import read_structured
+from .search import evaluation, fitting
+from .search.options import BASELINES, Head, Reading, Scoring, Search, Shots
+from .search.runs import SUMMARY, Run
+from .search.scoring import Score
+from .search.task import Task
+from .tables import as_csv, as_markdown
+
+AXES = {
+    "caches": None,
+    "methods": ["sieve"],
+    "shots": [None],
+    "seeds": [Shots.seed],
+    "scores": [Scoring.score],
+}
+GROUPS = (Shots, Search, Scoring, Head, Reading)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A row's options: any of `search` and `adapt`, by their names on the command line."""
+
+    name: str
+    prompts: str  # a search method or a baseline
+    options: dict[str, Any]
+
+    @classmethod
+    def parse(cls, name: str, given: Any) -> "Method":
+        """ "proapo + tipx" is short for {prompts: proapo, head: tipx}."""
+        if isinstance(given, str):
+            prompts, _, head = (part.strip() for part in given.partition(" + "))
+            given = {"prompts": prompts, "head": head or "none"}
+        if not isinstance(given, dict):
+            raise InputError(f"The method {name} should be a name or a map of options, not {given!r}.")
+        options = {str(key).replace("-", "_"): value for key, value in given.items()}
+        prompts = options.pop("prompts", options.pop("method", Search.method))
+        check_choice("search method or baseline", prompts, [*fitting.METHODS, *BASELINES])
+        flags = [field.metadata.get("flag", field.name) for kind in GROUPS for field in fields(kind)]
+        for key in options:
+            check_choice("option", key, flags)
+        return cls(
+            name,
+            prompts,
+            {"head": "none"} | options | ({"method": prompts} if prompts in fitting.METHODS else {}),
+        )
+
+    def build(self, kind: type, axes: dict[str, Any]) -> Any:
+        options = axes | self.options
+        flags = {field.name: field.metadata.get("flag", field.name) for field in fields(kind)}
+        try:
+            return kind(**{name: options[flag] for name, flag in flags.items() if flag in options})
+        except TypeError as error:
+            raise InputError(f"The method {self.name} has an option of the wrong type: {error}") from error
+
+
+@lru_cache(maxsize=1)
+def _task(cache: str, reading: Reading, state: str) -> Task:
+    return Task(cache, reading)
+
+
+@lru_cache(maxsize=1)
+def _searched(task: Task, shots: Shots, search: Search, scoring: Scoring) -> Run:
+    return fitting.search(task, shots, search, scoring)
+
+
+def _run_cell(cache: str, state: str, method: Method, axes: dict[str, Any], split: str, file: Path) -> None:
+    # One thread whatever --jobs is, since the number of threads changes rounding, and so a search's path.
+    threads, start = torch.get_num_threads(), time.perf_counter()
+    torch.set_num_threads(1)
+    try:
+        shots, search, scoring, head, reading = (method.build(kind, axes) for kind in GROUPS)
+        task = _task(cache, reading, state)
+        searched = method.prompts in fitting.METHODS
+        run = (
+            _searched(task, shots, search, scoring)
+            if searched
+            else fitting.baseline_run(task, method.prompts)
+        )
+        if head.name != "none" or head.unlabelled:
+            run = fitting.adapt(task, run, shots, head)
+        metrics, _ = evaluation.score(task, run, evaluation.unseen(task, run, split))
+    finally:
+        torch.set_num_threads(threads)
+    about = {
+        "cache": cache,
+        "method": method.name,
+        **axes,
+        "oracle": run.oracle,
+        "seconds": time.perf_counter() - start,
+    }
+    write_json(file, about | {key: metrics[key] for key in SUMMARY})
+
+
+def _numbers(value: Any) -> Any:
+    """The config is read as text. This gives its numbers, booleans and nulls their types."""
+    if isinstance(value, dict):
+        return {key: _numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_numbers(item) for item in value]
+    with suppress(ValueError, TypeError):
+        return json.loads(value)
+    return value
+
+
+def _read_config(file: Path) -> dict[str, Any]:
+    config = read_structured(file)
+    if not isinstance(config, dict) or not config.get("caches"):
+        raise InputError(
+            f"{file} should map 'caches', and any of methods, shots, seeds and scores, to lists."
+        )
+    for key in config:
+        check_choice(f"setting in {file} named", key, [*AXES, "split"])
+    config = AXES | config
+    config |= {key: [config[key]] for key in AXES if not isinstance(config[key], list | dict)}
+    methods = config["methods"]
+    named = methods.items() if isinstance(methods, dict) else ((str(name), name) for name in methods)
+    # Paths start from the current folder, or else from the config's.
+    caches = [
+        Path(path) if Path(path).exists() else file.parent / path for path in map(str, config["caches"])
+    ]
+    return config | {
+        "caches": [path.resolve() for path in caches],
+        "methods": [Method.parse(name, _numbers(given)) for name, given in named],
+        "shots": [None if count == "all" else count for count in _numbers(config["shots"])],
+        "seeds": _numbers(config["seeds"]),
+    }
+
+
+def _spread(values: list[float]) -> tuple[float, float]:
+    return 100 * statistics.fmean(values), 100 * statistics.stdev(values) if len(values) > 1 else 0.0
+
+
+def _tables(
+    names: list[str], rows: dict[tuple[Any, ...], list[list[dict[str, Any]]]]
+) -> tuple[list[dict[str, Any]], str]:
+    """`rows` has, for each method, shots and score, each cache's results by seed."""
+    records, lines = [], []
+    for (method, shots, score), by_cache in rows.items():
+        label = method + " (oracle)" * by_cache[0][0]["oracle"]
+        accuracies = [[result["acc1"] for result in results] for results in by_cache]
+        if len(names) > 1:
+            accuracies.append([statistics.fmean(seed) for seed in zip(*accuracies, strict=True)])
+        cells = []
+        for name, values in zip([*names, "mean"], accuracies, strict=False):
+            mean, deviation = _spread(values)
+            records.append(
+                {
+                    "method": label,
+                    "shots": shots,
+                    "score": score,
+                    "cache": name,
+                    "seeds": len(values),
+                    "mean": round(mean, 3),
+                    "std": round(deviation, 3),
+                }
+            )
+            cells.append(f"{mean:.1f}" + f" ± {deviation:.1f}" * (deviation > 0))
+        lines.append([label, "all" if shots is None else shots, score, *cells])
+    lines.insert(0, ["method", "shots", "score", *names, "mean"][: len(lines[0])])
+    if len({key[2] for key in rows}) == 1:
+        lines = [line[:2] + line[3:] for line in lines]
+    return records, as_markdown(lines)
+
+
+def sweep(
+    config: PathLike, out: PathLike | None = None, jobs: int | None = None, scheduler: str | None = None
+) -> dict[str, Any]:
+    """Top-1 accuracy for caches × methods × shots × seeds × scores, with its mean and deviation over the seeds.
+
+    Each result is saved as it arrives, under a hash of its options and its cache's contents. So a sweep goes on
+    where it stopped, and repeats only what has changed. `out` gets table.csv and table.md.
+    """
+    check_least("jobs", jobs, 1)
+    plan, folder = _read_config(Path(config)), Path(out or f"{Path(config).stem}-results").absolute()
+    split = plan.get("split", "test")
+    rows: dict[tuple[Any, ...], list[list[Path]]] = {
+        (method.name, shots, score): [[] for _ in plan["caches"]]
+        for shots, method, score in product(plan["shots"], plan["methods"], plan["scores"])
+    }
+    tasks, sources = {}, lru_cache(lambda scoring: Score(scoring).record())
+    for place, cache in enumerate(plan["caches"]):
+        state = " ".join(path.name for path in Cache(cache).records.current())
+        for shots, seed, score, method in product(
+            plan["shots"], plan["seeds"], plan["scores"], plan["methods"]
+        ):
+            axes = {"shots": shots, "seed": seed, "score": score}
+            options = [method.build(kind, axes) for kind in GROUPS]
+            if method.prompts not in fitting.METHODS and options[3] == Head("none"):
+                options = [options[4]]  # a baseline depends on neither shots nor seed nor score
+            source = sources(method.build(Scoring, axes)) if method.prompts in fitting.METHODS else None
+            key = sha256(repr((state, method.prompts, options, source, split)).encode()).hexdigest()[:24]
+            rows[method.name, shots, score][place].append(file := folder / "cells" / f"{key}.json")
+            if not file.exists():
+                tasks[file] = delayed(_run_cell)(str(cache), state, method, axes, split, file)
+    if tasks:
+        # Starting workers takes longer than a few cells do.
+        with workers(jobs or min(cpu_count(), 1 + len(tasks) // 8), scheduler):
+            run_tasks("Sweeping", list(tasks.values()))
+
+    results = {
+        row: [[read_json(file) for file in files] for files in by_cache] for row, by_cache in rows.items()
+    }
+    records, markdown = _tables(
+        distinct(cache.name.removesuffix(".cache") for cache in plan["caches"]), results
+    )
+    write_bytes(
+        folder / "table.csv",
+        (as_csv([list(records[0]), *(list(r.values()) for r in records)]) + "\n").encode(),
+    )
+    write_bytes(folder / "table.md", f"{markdown}\n".encode())
+    return {"out": str(folder), "computed": len(tasks), "rows": records, "markdown": markdown}
