@@ -1,0 +1,243 @@
+"""Prompt search, its journal, and re-scoring."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+import promptsieve as ps
+from promptsieve.search import operators, options
+from promptsieve.search.group_sampling import sample_groups
+from promptsieve.search.journal import ORIGINS
+from promptsieve.search.sparse import sparse_weights
+
+from . import twins
+from .conftest import TOY, needs_gpu
+from .synthetic import make_cache
+from .test_scoring import state_of
+from .toy import REFERENCE
+
+PROAPO = ps.Search("proapo")
+
+
+@pytest.fixture(scope="module")
+def things(tmp_path_factory):
+    return make_cache(
+        tmp_path_factory.mktemp("things"),
+        12,
+        templates=20,
+        texts=8,
+        splits={"train": 8, "val": 6, "test": 40},
+    )
+
+
+def test_operators_do_what_their_names_say():
+    kept = np.array([[1, 1, 0, 0, 0, 0, 0, 0], [1, 0, 1, 0, 0, 0, 0, 0]], bool)
+    allowed, base = np.arange(8) < 7, np.arange(8) == 7
+    now = operators.Round(kept, allowed, base, 1, ps.Search(offspring=50), np.random.default_rng(0))
+    for name, gained, lost in (("add", 1, 0), ("delete", 0, 1), ("replace", 1, 1)):
+        children, parents = operators.OPERATORS[name](now)
+        assert len(children) == 16 and not children[:, 7].any()
+        assert set((children & ~kept[parents]).sum(1)) == {gained} and set(
+            (kept[parents] & ~children).sum(1)
+        ) == {lost}
+    crossed = operators.crossover(now)[0]
+    assert crossed[:, 0].all() and 10 < crossed[:, 1].sum() < 40 and not crossed[:, 3:].any()
+    mutated = operators.mutation(now)[0]
+    assert mutated[:, 7].all() and set(mutated[:, :7].sum(1)) == {3}
+
+
+@pytest.mark.parametrize("method", ["proapo", "sieve"])
+def test_search_beats_the_plain_prompt_and_repeats_exactly(method, things):
+    first, again, other = (
+        ps.search_prompts(things, None, ps.Shots(4, seed), ps.Search(method)) for seed in (1, 1, 2)
+    )
+    assert first.metrics["acc1"] > first.compared["photo"]["acc1"] + 0.1
+    assert first.prompts == again.prompts != other.prompts
+    assert len(first.seen.labelled) == 48
+
+
+def test_the_journal_holds_every_candidate_once_with_its_true_score(things, tmp_path):
+    run = ps.search_prompts(things, tmp_path / "run", ps.Shots(), PROAPO)
+    journal, state = ps.load_run(tmp_path / "run").journal(), state_of(things)
+    assert len(journal) == run.recipe[0]["candidates"]
+    assert {ORIGINS[origin] for step in journal.steps for origin in step.origins} >= set(options.OPERATORS)
+    for step in journal.steps:
+        space, candidates = state.space(step.kind, step.classes), step.candidates()
+        assert len(np.unique(candidates, axis=0)) == len(candidates)
+        assert step.scores[step.chosen] == step.scores.max()
+        for row in (step.chosen, len(step) - 1):
+            mix = space.applied(torch.from_numpy(candidates[row]), state.mix)
+            found = twins.attributes(twins.class_vectors(state.pool, mix), state.shots, 100)
+            expected = 100 * found["correct"].double().mean() + 1000 * found["log_prob"].mean()
+            assert step.scores[row] == pytest.approx(float(expected), abs=0.05)
+        state.adopt(space, candidates[step.chosen])
+    torch.testing.assert_close(run.classifier.class_vectors, state.standing.vectors, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("left_out", [*options.OPERATORS, "prompt-sampling"])
+def test_an_operator_can_be_left_out(left_out, things):
+    journal = ps.search_prompts(things, None, ps.Shots(2), ps.Search("proapo", without=[left_out])).journal()
+    used = {ORIGINS[origin] for step in journal.steps for origin in step.origins}
+    assert {*options.OPERATORS, "sample"} - used == {left_out.replace("prompt-sampling", "sample")}
+
+
+@pytest.mark.parametrize(
+    ("left_out", "sign"),
+    [("domains", "type of"), ("synonyms", "ish"), ("descriptions", "wall"), ("templates", "origami")],
+)
+def test_part_of_the_library_can_be_left_out(left_out, sign, colours):
+    whole, less = (
+        ps.search_prompts(colours / "cache", search=ps.Search("proapo", without=w)).journal().wording
+        for w in ([], [left_out])
+    )
+    assert sign in str(whole) and sign not in str(less)
+
+
+@pytest.mark.parametrize("groups", options.GROUPS)
+def test_each_way_of_grouping(groups, things):
+    search = ps.Search("proapo", groups, group_count=2, passes=1)
+    found = [
+        step.classes for step in ps.search_prompts(things, None, ps.Shots(2), search).journal().steps[2:]
+    ]
+    assert len(found) == {"all": 12, "none": 0}.get(groups, 4)
+
+
+def test_the_worst_group_is_the_worst_class_with_those_it_is_mistaken_for(things):
+    state = state_of(things)
+    found, labels = twins.attributes(state.standing.vectors, state.shots, 100), state.shots.labels
+    worst = min(
+        range(12), key=lambda c: (100 * found["correct"] + 1000 * found["log_prob"])[labels == c].mean()
+    )
+    expected = sorted({worst, *found["logits"][labels == worst].argmax(1).tolist()})
+    assert sample_groups(state, "paper", 1, set(), np.random.default_rng(0))[0] == expected
+
+
+def test_budgets_stop_the_search_and_keep_the_best(things):
+    run = ps.search_prompts(things, None, ps.Shots(4), ps.Search("proapo", max_candidates=150))
+    assert (run.recipe[0]["candidates"], run.recipe[0]["stopped"]) == (150, "candidate budget")
+    assert run.recipe[0]["best_score"] == max(step.scores.max() for step in run.journal().steps)
+    run = ps.search_prompts(things, None, ps.Shots(4), ps.Search(max_seconds=0))
+    assert run.recipe[0]["stopped"] == "time budget" and run.metrics["acc1"] == run.compared["photo"]["acc1"]
+
+
+def test_ctrl_c_keeps_the_best_so_far(things, tmp_path):
+    calls = []
+
+    def impatient(batch):
+        calls.append(len(batch))
+        if len(calls) == 4:
+            os.kill(os.getpid(), signal.SIGINT)
+        return batch.log_prob.mean(1)
+
+    ps.search_prompts(things, tmp_path / "run", scoring=ps.Scoring(impatient))
+    step = ps.load_run(tmp_path / "run").recipe[0]
+    assert (len(calls), step["stopped"], step["candidates"]) == (4, "interrupted", sum(calls))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("score", ["accuracy", lambda batch: batch.margin.numpy().mean(1)])
+def test_sieve_skips_the_weights_for_a_score_with_no_gradient(score, things, caplog):
+    run = ps.search_prompts(things, None, ps.Shots(2), scoring=ps.Scoring(score))
+    assert "no gradient" in caplog.text and run.journal().steps[-1].kind == "descriptions"
+
+
+def test_sieve_keeps_few_prompts_and_gains_without_descriptions(things):
+    run = ps.search_prompts(things, None, ps.Shots(8), ps.Search(keep=12, without=["descriptions"]))
+    assert {len(prompts) for prompts in run.prompts.by_class} == {12}
+    assert run.metrics["acc1"] > ps.evaluate(things, "openai80")["metrics"]["acc1"]
+
+
+def test_forward_selection_matches_trying_every_row():
+    torch.manual_seed(0)
+    rows, targets, usable = torch.randn(3, 9, 6), torch.randn(3, 6), torch.rand(3, 9) < 0.7
+    usable[2, 2:] = False  # fewer rows than are asked for
+    for own, target, may, found in zip(
+        rows, targets, usable, sparse_weights(rows, usable, targets, 4), strict=True
+    ):
+
+        def fit(chosen, own=own, target=target):
+            weights = torch.linalg.solve(
+                own[chosen] @ own[chosen].T + 2e-3 * torch.eye(len(chosen)), own[chosen] @ target
+            )
+            return weights, weights @ own[chosen] @ target
+
+        chosen = []
+        while len(chosen) < min(4, may.sum()):
+            chosen.append(
+                max((r for r in range(9) if may[r] and r not in chosen), key=lambda r: fit([*chosen, r])[1])
+            )
+        expected = torch.zeros(9)
+        expected[chosen] = fit(chosen)[0]
+        torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("method", ["proapo", "sieve"])
+def test_rescoring_under_the_same_score_changes_nothing(method, things):
+    run = ps.search_prompts(things, None, ps.Shots(1), ps.Search(method))
+    same, moves = ps.rescore(run, ps.Scoring())
+    torch.testing.assert_close(same.classifier.class_vectors, run.classifier.class_vectors)
+    assert {move.old_winner_rank for move in moves} == {1}
+
+
+def test_rescoring_finds_the_journals_best_and_can_search_on(things, tmp_path):
+    def fewest(batch):
+        return -batch.prompt_counts
+
+    run = ps.search_prompts(things, tmp_path / "run", ps.Shots(4), PROAPO)
+    short, moves = ps.rescore(tmp_path / "run", ps.Scoring(fewest))
+    assert {len(prompts) for prompts in short.prompts.by_class} == {1}
+    assert max(move.old_winner_rank for move in moves) > 1
+
+    ranked, further = (
+        ps.rescore(run, ps.Scoring("margin"), split="val", resume=resume)[0] for resume in (False, True)
+    )
+    assert further.recipe[-1]["best_score"] > ranked.recipe[-1]["best_score"]
+    assert len(ranked.seen.labelled) == 48 + 72
+    again = ps.rescore(further, ps.Scoring("margin"))[0]
+    assert again.recipe[-1]["best_score"] == pytest.approx(further.recipe[-1]["best_score"], abs=1e-4)
+    with pytest.raises(ps.InputError, match="Test labels"):
+        ps.rescore(run, ps.Scoring(), split="test")
+
+
+def test_a_weighted_run_can_be_searched_on(things):
+    run = ps.rescore(ps.search_prompts(things, None, ps.Shots(4)), ps.Scoring("margin"), resume=True)[0]
+    assert run.journal().steps[-1].kind == "weights" and run.metrics["acc1"] > run.compared["photo"]["acc1"]
+
+
+def test_prompts_move_to_another_encoder_and_a_head_does_not(colours, cache, tmp_path):
+    other = ps.Model(REFERENCE.replace(":Toy", ":Other"))
+    run = ps.search_prompts(cache, None, ps.Shots(4), PROAPO)
+    ps.encode(colours / "images", tmp_path / "other", ps.Sources(images_only=True), model=other)
+    with pytest.raises(ps.InputError, match="toy.*other.*--from-run"):
+        ps.evaluate(tmp_path / "other", run)
+    added = ps.encode(None, tmp_path / "other", model=other, from_run=run)
+    assert added.prompts_encoded <= sum(map(len, run.prompts.by_class)) + 4
+    assert (
+        ps.evaluate(tmp_path / "other", run)["metrics"]["acc1"] == run.metrics["acc1"]
+    )  # the toys mirror each other
+    assert ps.adapt(tmp_path / "other", None, run).encoder.model == "other"
+    with pytest.raises(ps.InputError, match="toy.*other.*head"):
+        ps.evaluate(tmp_path / "other", ps.adapt(cache, None, run))
+
+
+def test_a_second_pass_joins_the_winning_templates_to_the_descriptions(cache):
+    run, before = ps.search_prompts(cache, None, ps.Shots(4), PROAPO), ps.evaluate(cache, "cupl")
+    ps.encode(None, cache, model=TOY, from_run=run, compose=True)
+    second = ps.search_prompts(cache, None, ps.Shots(4), PROAPO, reading=ps.Reading(sources=["composed"]))
+    template = next(prompt.text for prompt in run.prompts.by_class[0] if prompt.template)
+    assert f"{template} A blue wall." in second.journal().wording.texts[0]
+    assert ps.evaluate(cache, "cupl") == before
+
+
+@needs_gpu
+@pytest.mark.parametrize("method", ["proapo", "sieve"])
+def test_cuda_agrees_with_the_cpu(method, things):
+    cpu, gpu, again = (
+        ps.search_prompts(things, None, ps.Shots(4), ps.Search(method), reading=ps.Reading(device=device))
+        for device in ("cpu", "cuda", "cuda")
+    )
+    assert gpu.prompts == again.prompts
+    assert gpu.metrics["acc1"] == pytest.approx(cpu.metrics["acc1"], abs=0.02)
