@@ -1,11 +1,15 @@
 """Which encoder made a set of vectors, and how users name one."""
 
 import json
+import os
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
+from .plugins import is_reference
+
 DEFAULT_MODEL = "ViT-B-32"
+LOCAL = "local-dir:"
 
 # The names that the papers use for backbones which are not OpenAI's.
 ALIASES = {
@@ -16,10 +20,16 @@ ALIASES = {
 
 
 def canonical(model: str, pretrained: str | None) -> tuple[str, str | None]:
-    """open_clip's spelling of a model's name, with the tag that an alias implies."""
+    """open_clip's spelling of a model's name, with the tag that an alias implies. Paths become absolute."""
     if model.lower() in ALIASES:
         model, tag = ALIASES[model.lower()]
         return model, pretrained or tag
+    if model.startswith(LOCAL):
+        model = LOCAL + os.path.abspath(model.removeprefix(LOCAL))
+    elif is_reference(model):
+        model = os.path.abspath(model)
+    if pretrained and os.path.isfile(pretrained):
+        pretrained = os.path.abspath(pretrained)
     return (model if ":" in model else model.replace("/", "-")), pretrained
 
 
@@ -35,14 +45,14 @@ class EncoderInfo:
     width: int
     logit_scale: float
     identity: dict[str, Any]  # weights, configuration, preprocessing and tokenizer
-    plugin: bool = False
+    plugin: str | None = None  # the file.py:function that made it: a name to match, never one to run
 
     def __str__(self) -> str:
         return f"{self.model}{f'/{self.pretrained}' if self.pretrained else ''} ({self.id})"
 
     def answers_to(self, model: str | None, pretrained: str | None) -> bool:
-        if model == self.id:
+        if model in (self.id, self.model, None) and pretrained is None:
             return True
         model, pretrained = canonical(model or self.model, pretrained)
         same_model = model.removesuffix("-quickgelu") == self.model.removesuffix("-quickgelu")
-        return same_model and pretrained in (None, self.pretrained)
+        return (same_model or model == self.plugin) and pretrained in (None, self.pretrained)

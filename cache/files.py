@@ -17,6 +17,8 @@ from .messages import InputError
 
 FORMAT_VERSION = 1
 
+_compact = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
 
 class DamagedFile(InputError):
     def __init__(self, path: Path, cause: object) -> None:
@@ -53,9 +55,21 @@ def write_bytes(path: Path, data: bytes | memoryview) -> None:
         temporary.write_bytes(data)
 
 
+def _laid_out(value: object, depth: int, indent: str = "\n") -> str:
+    if depth and value and isinstance(value, dict | list):
+        inner = indent + " "
+        if isinstance(value, list):
+            return f"[{','.join(inner + _laid_out(item, depth - 1, inner) for item in value)}{indent}]"
+        items = (
+            f"{inner}{_compact(key)}: {_laid_out(item, depth - 1, inner)}" for key, item in value.items()
+        )
+        return f"{{{','.join(items)}{indent}}}"
+    return _compact(value)
+
+
 def write_json(path: Path, value: object) -> None:
-    text = json.dumps(value, indent=1, ensure_ascii=False, default=str)
-    write_bytes(path, f"{text}\n".encode(errors="backslashreplace"))
+    """Below the third level each value takes one line, which reads better and is written much faster."""
+    write_bytes(path, f"{_laid_out(value, 3)}\n".encode(errors="backslashreplace"))
 
 
 def read_json(path: Path) -> Any:

@@ -22,7 +22,7 @@ def key_bytes(keys: np.ndarray) -> list[bytes]:
 
 
 def text_keys(texts: Iterable[str]) -> np.ndarray:
-    return key_array(digest(text.encode(errors="surrogatepass")) for text in texts)
+    return key_array([digest(text.encode("utf-8", "surrogatepass")) for text in texts])
 
 
 def vector_keys(vectors: np.ndarray) -> np.ndarray:

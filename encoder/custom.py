@@ -33,7 +33,7 @@ class PluggedEncoder:
             ) from error
         identity = {"plugin": name}
         width = self._texts(["a photo"]).shape[1]
-        self.info = EncoderInfo(identify(identity), name, None, width, scale, identity, plugin=True)
+        self.info = EncoderInfo(identify(identity), name, None, width, scale, identity, plugin=reference)
 
     def _checked(self, encode: Callable[[list], Any]) -> Callable[[list], torch.Tensor]:
         def run(inputs: list) -> torch.Tensor:

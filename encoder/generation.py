@@ -31,10 +31,7 @@ def settled(painter: Painter) -> Painter:
 def _load(painter: Painter, device_name: str | None) -> Any:
     diffusers, device = require("diffusers", "generate"), find_devices(device_name)[0]
     try:
-        dtype = torch.float32 if device.type == "cpu" else torch.float16
-        pipeline = diffusers.DiffusionPipeline.from_pretrained(
-            painter.pipeline, torch_dtype=dtype, use_safetensors=True
-        )
+        pipeline = diffusers.DiffusionPipeline.from_pretrained(painter.pipeline, use_safetensors=True)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"Cannot load the pipeline {painter.pipeline}: {str(error).splitlines()[0]}"
@@ -42,7 +39,7 @@ def _load(painter: Painter, device_name: str | None) -> Any:
     if "prompt" not in inspect.signature(pipeline.__call__).parameters:
         raise InputError(f"{painter.pipeline} is a {type(pipeline).__name__}, which takes no text prompt.")
     pipeline.set_progress_bar_config(disable=True)
-    return pipeline.to(device)
+    return pipeline.to(device, torch.float32 if device.type == "cpu" else torch.float16)
 
 
 def generate(

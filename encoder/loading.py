@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from ..cache.encoders import DEFAULT_MODEL, EncoderInfo
+from ..cache.encoders import DEFAULT_MODEL, LOCAL, EncoderInfo, canonical
 from ..cache.messages import InputError
 from ..cache.plugins import is_reference
 from ..cache.store import Cache
@@ -16,8 +16,8 @@ from .options import Compute, Model
 
 def _local_files(model: Model) -> list[Path]:
     name = model.name or ""
-    if name.startswith("local-dir:"):
-        return sorted(Path(name.removeprefix("local-dir:")).glob("*"))
+    if name.startswith(LOCAL):
+        return sorted(Path(name.removeprefix(LOCAL)).glob("*"))
     if is_reference(name):
         return [Path(name.rpartition(":")[0])]
     return [Path(model.pretrained)] if model.pretrained and os.path.isfile(model.pretrained) else []
@@ -36,11 +36,9 @@ def _load(name: str, pretrained: str | None, compute: Compute, stamps: tuple[byt
 
 def load_encoder(model: Model, compute: Compute) -> Encoder:
     """The last encoder is kept, until its files change."""
-    name = model.name or DEFAULT_MODEL
-    if name.startswith("local-dir:"):
-        name = "local-dir:" + os.path.abspath(name.removeprefix("local-dir:"))
+    name, pretrained = canonical(model.name or DEFAULT_MODEL, model.pretrained)
     stamps = tuple(file_stamp(os.path.abspath(file)) for file in _local_files(model))
-    return _load(name, model.pretrained, compute, stamps)
+    return _load(name, pretrained, compute, stamps)
 
 
 @dataclass(frozen=True)

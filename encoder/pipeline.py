@@ -120,7 +120,9 @@ class Encoding:
         """The content keys that stamps give. To reuse another cache, the remaining files are read too."""
         keys = Stamps(self.cache.stamps_folder).keys(stamps)
         unknown = np.flatnonzero(keys == b"") if self.donors else np.empty(0, int)
-        for done, (row, stamp) in enumerate(zip(unknown.tolist(), key_bytes(stamps[unknown]), strict=True), 1):
+        for done, (row, stamp) in enumerate(
+            zip(unknown.tolist(), key_bytes(stamps[unknown]), strict=True), 1
+        ):
             keys[row] = key = _content_key(wanted[row])
             if any(key in donor.vectors(self.encoder.info, "image") for donor in self.donors):
                 memo.note(stamp, key)

@@ -41,7 +41,7 @@ def _resolve(name: str, pretrained: str | None) -> tuple[str, str | None, bool]:
             log.warning(
                 "%s runs with GELU. If it derives from OpenAI's weights, name %s-quickgelu.", pretrained, name
             )
-        return name, str(Path(pretrained).resolve()), False
+        return name, pretrained, False
     tags = open_clip.list_pretrained_tags_by_model(name)
     pretrained = pretrained or ("openai" if "openai" in tags or not tags else tags[0])
     check_choice(f"checkpoint file, or weights tag of {name},", pretrained, tags)

@@ -43,7 +43,11 @@ def _other_cache(path: Path, ours: LazyEncoder, pool_model: str | None) -> Image
     splits = [cache.split(name) for name in cache.split_names() if name != "test"]
     if not splits:
         raise InputError(f"{path} has no images but its test split, which is never retrieved from.")
-    encoder = ours if info.id == ours.info.id else LazyEncoder(info, Model(), ours.compute)
+    encoder = (
+        ours
+        if info.id == ours.info.id
+        else LazyEncoder(info, Model(pool_model if info.plugin else None), ours.compute)
+    )
     return _of_cache(
         cache, encoder, np.concatenate([s.keys for s in splits]), [p for s in splits for p in s.paths]
     )

@@ -18,8 +18,12 @@ class ProgressBars(logging.Handler):
         self.bar: Any = None
 
     def emit(self, record: logging.LogRecord) -> None:
+        from multiprocessing import parent_process
+
         from tqdm import tqdm
 
+        if parent_process():  # a worker's bar would garble its parent's
+            return
         assert isinstance(record.args, tuple)
         label, done, total = record.args
         if self.bar is None or (self.bar.desc, self.bar.total) != (label, total) or done < self.bar.n:

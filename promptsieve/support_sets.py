@@ -155,8 +155,8 @@ def retrieve_support(
     rows, labels, how = _choose(task, source, by_class, options, retrieval.index)
     paths, url_list = [source.paths[row] for row in rows.tolist()], None
     if source.has_urls:
-        url_list = task.cache.path / "urls" / f"{digest(name.encode()).hex()[:8]}.parquet"
-        _write_urls(url_list, paths, [task.classes.names[label] for label in labels])
+        url_list = str(task.cache.path / "urls" / f"{digest(name.encode()).hex()[:8]}.parquet")
+        _write_urls(Path(url_list), paths, [task.classes.names[label] for label in labels])
 
     if source.encoder.info.id == task.encoder.id:
         if source.cache is None or source.keys is None:
@@ -167,9 +167,7 @@ def retrieve_support(
         images = task.read_keys(keys, labels, "retrieved images")
     elif url_list:
         sizes = np.bincount(labels, minlength=len(task.classes)).tolist()
-        return SupportSet(
-            name, strategy, dict(zip(task.classes.ids, sizes, strict=True)), None, str(url_list)
-        )
+        return SupportSet(name, strategy, dict(zip(task.classes.ids, sizes, strict=True)), None, url_list)
     else:
         if not any(map(os.path.isfile, paths)):
             raise InputError(
@@ -190,7 +188,7 @@ def retrieve_support(
     }
     return replace(
         _finish(task, work, name, images, paths, about),
-        url_list=url_list and str(url_list),
+        url_list=url_list,
         pool_split=source.split,
     )
 

@@ -2,11 +2,11 @@
 
 import json
 import statistics
-import time
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from hashlib import sha256
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,25 +16,26 @@ from joblib import cpu_count, delayed
 
 from .cache.classes import distinct
 from .cache.files import read_json, write_bytes, write_json
-from .cache.messages import InputError, check_choice, check_least
+from .cache.messages import InputError, check_choice, check_least, progress_log
 from .cache.options import PathLike
 from .cache.store import Cache
 from .encoder.spread import run_tasks, workers
 from .encoder.textfiles import read_structured
 from .search import evaluation, fitting
 from .search.options import BASELINES, Head, Reading, Scoring, Search, Shots
-from .search.runs import SUMMARY, Run
+from .search.runs import SUMMARY
 from .search.scoring import Score
 from .search.task import Task
 from .tables import as_csv, as_markdown
 
-AXES = {
+AXES: dict[str, Any] = {
     "caches": None,
     "methods": ["sieve"],
     "shots": [None],
     "seeds": [Shots.seed],
     "scores": [Scoring.score],
 }
+VERSION = version("promptsieve")
 GROUPS = (Shots, Search, Scoring, Head, Reading)
 
 
@@ -74,43 +75,45 @@ class Method:
         except TypeError as error:
             raise InputError(f"The method {self.name} has an option of the wrong type: {error}") from error
 
+    def fingerprint(self, axes: dict[str, Any], state: str, split: str) -> str:
+        """A hash of all that a result depends on. `state` stands for the cache's contents."""
+        shots, search, scoring, head, reading = (self.build(kind, axes) for kind in GROUPS)
+        depends: list[Any] = [VERSION, state, split, self.prompts, reading]
+        if self.prompts in fitting.METHODS:
+            depends += [shots, search, Score(scoring).record()]
+        if head != Head("none"):
+            depends += [shots, head]
+        return sha256(repr(depends).encode()).hexdigest()[:24]
+
 
 @lru_cache(maxsize=1)
 def _task(cache: str, reading: Reading, state: str) -> Task:
     return Task(cache, reading)
 
 
-@lru_cache(maxsize=1)
-def _searched(task: Task, shots: Shots, search: Search, scoring: Scoring) -> Run:
-    return fitting.search(task, shots, search, scoring)
-
-
-def _run_cell(cache: str, state: str, method: Method, axes: dict[str, Any], split: str, file: Path) -> None:
+def _run_cells(cache: str, state: str, axes: dict[str, Any], split: str, cells: dict[Path, Method]) -> None:
+    """The methods for one cache, draw of shots and score. Those that search alike share the search."""
+    search_once = lru_cache(fitting.search)
     # One thread whatever --jobs is, since the number of threads changes rounding, and so a search's path.
-    threads, start = torch.get_num_threads(), time.perf_counter()
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
+    was_quiet, progress_log.disabled = progress_log.disabled, True  # the sweep has a bar of its own
     try:
-        shots, search, scoring, head, reading = (method.build(kind, axes) for kind in GROUPS)
-        task = _task(cache, reading, state)
-        searched = method.prompts in fitting.METHODS
-        run = (
-            _searched(task, shots, search, scoring)
-            if searched
-            else fitting.baseline_run(task, method.prompts)
-        )
-        if head.name != "none" or head.unlabelled:
-            run = fitting.adapt(task, run, shots, head)
-        metrics, _ = evaluation.score(task, run, evaluation.unseen(task, run, split))
+        for file, method in cells.items():
+            shots, search, scoring, head, reading = (method.build(kind, axes) for kind in GROUPS)
+            task = _task(cache, reading, state)
+            if method.prompts in fitting.METHODS:
+                run = search_once(task, shots, search, scoring)
+            else:
+                run = fitting.baseline_run(task, method.prompts)
+            if head.name != "none" or head.unlabelled:
+                run = fitting.adapt(task, run, shots, head)
+            metrics, _ = evaluation.score(task, run, evaluation.unseen(task, run, split))
+            about = {"cache": cache, "method": method.name, **axes, "oracle": run.oracle}
+            write_json(file, about | {key: metrics[key] for key in SUMMARY})
     finally:
         torch.set_num_threads(threads)
-    about = {
-        "cache": cache,
-        "method": method.name,
-        **axes,
-        "oracle": run.oracle,
-        "seconds": time.perf_counter() - start,
-    }
-    write_json(file, about | {key: metrics[key] for key in SUMMARY})
+        progress_log.disabled = was_quiet
 
 
 def _numbers(value: Any) -> Any:
@@ -136,9 +139,10 @@ def _read_config(file: Path) -> dict[str, Any]:
     config |= {key: [config[key]] for key in AXES if not isinstance(config[key], list | dict)}
     methods = config["methods"]
     named = methods.items() if isinstance(methods, dict) else ((str(name), name) for name in methods)
-    # Paths start from the current folder, or else from the config's.
+    # Paths start from the config's folder, or else from the current one.
     caches = [
-        Path(path) if Path(path).exists() else file.parent / path for path in map(str, config["caches"])
+        file.parent / path if (file.parent / path).exists() else Path(path)
+        for path in map(str, config["caches"])
     ]
     return config | {
         "caches": [path.resolve() for path in caches],
@@ -199,25 +203,23 @@ def sweep(
         (method.name, shots, score): [[] for _ in plan["caches"]]
         for shots, method, score in product(plan["shots"], plan["methods"], plan["scores"])
     }
-    tasks, sources = {}, lru_cache(lambda scoring: Score(scoring).record())
+    tasks, planned = [], set[Path]()
     for place, cache in enumerate(plan["caches"]):
         state = " ".join(path.name for path in Cache(cache).records.current())
-        for shots, seed, score, method in product(
-            plan["shots"], plan["seeds"], plan["scores"], plan["methods"]
-        ):
-            axes = {"shots": shots, "seed": seed, "score": score}
-            options = [method.build(kind, axes) for kind in GROUPS]
-            if method.prompts not in fitting.METHODS and options[3] == Head("none"):
-                options = [options[4]]  # a baseline depends on neither shots nor seed nor score
-            source = sources(method.build(Scoring, axes)) if method.prompts in fitting.METHODS else None
-            key = sha256(repr((state, method.prompts, options, source, split)).encode()).hexdigest()[:24]
-            rows[method.name, shots, score][place].append(file := folder / "cells" / f"{key}.json")
-            if not file.exists():
-                tasks[file] = delayed(_run_cell)(str(cache), state, method, axes, split, file)
+        for shots, seed, score in product(plan["shots"], plan["seeds"], plan["scores"]):
+            axes, cells = {"shots": shots, "seed": seed, "score": score}, {}
+            for method in plan["methods"]:
+                file = folder / "cells" / f"{method.fingerprint(axes, state, split)}.json"
+                rows[method.name, shots, score][place].append(file)
+                if not file.exists() and file not in planned:
+                    cells[file] = method
+                    planned.add(file)
+            if cells:
+                tasks.append(delayed(_run_cells)(str(cache), state, axes, split, cells))
     if tasks:
-        # Starting workers takes longer than a few cells do.
-        with workers(jobs or min(cpu_count(), 1 + len(tasks) // 8), scheduler):
-            run_tasks("Sweeping", list(tasks.values()))
+        # Starting workers takes longer than a few tasks do.
+        with workers(jobs or min(cpu_count(), 1 + len(tasks) // 4), scheduler):
+            run_tasks("Sweeping", tasks)
 
     results = {
         row: [[read_json(file) for file in files] for files in by_cache] for row, by_cache in rows.items()
@@ -230,4 +232,4 @@ def sweep(
         (as_csv([list(records[0]), *(list(r.values()) for r in records)]) + "\n").encode(),
     )
     write_bytes(folder / "table.md", f"{markdown}\n".encode())
-    return {"out": str(folder), "computed": len(tasks), "rows": records, "markdown": markdown}
+    return {"out": str(folder), "computed": len(planned), "rows": records, "markdown": markdown}

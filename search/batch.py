@@ -8,7 +8,7 @@ from torch import Tensor
 from .images import Images
 from .pool import ALL, blocks
 from .spaces import Space
-from .standing import NEVER
+from .standing import NEVER, best_and_total
 
 LARGE_VALUES = 2**23  # the most that `logits` or `class_vectors` holds, unless one candidate needs more
 
@@ -42,18 +42,14 @@ class Batch:
     def _summary(self) -> tuple[Tensor, Tensor, Tensor]:
         """The true logit, the best rival's, and the log-sum-exp of all. Only the group's classes are visited."""
         best, total = self._group.fixed
-        true = self._standing.true.repeat(len(self), 1)
+        true = self._standing.true.expand(len(self), -1).clone()
         for block in self._blocks():
-            logits, (images, places) = self._space.logits(self._candidates, block), self._group.owners(block)
-            true[:, images] = logits[places, :, images].T
-            logits[places, :, images] = NEVER
-            top = part = logits[0]
-            if len(logits) > 1:
-                top = logits.amax(0)
-                # Far below the top, exp gives denormal numbers, which are slow and add nothing.
-                part = logits.sub_(top).clamp_(min=-60).exp_().sum(0).log_().add_(top)
+            logits, own = self._space.logits(self._candidates, block), self._group.own_in(block)
+            true.T[own[1]] = logits.mT[own]
+            logits.mT[own] = NEVER
+            top, part = best_and_total(logits)
             best, total = torch.maximum(best, top), torch.logaddexp(total, part)
-        images = self._group.images
+        images = self._group.own[1]
         total[:, images] = torch.logaddexp(total[:, images], true[:, images])
         return true, best, total
 
@@ -85,8 +81,8 @@ class Batch:
             below = torch.searchsorted(ordered, true[:, group.images].T.contiguous(), out_int32=True)
             rank[:, group.images] = 1 + self.classes - below.T
         for block in self._blocks():
-            logits, (images, places) = self._space.logits(self._candidates, block), group.owners(block)
-            logits[places, :, images] = NEVER
+            logits, own = self._space.logits(self._candidates, block), group.own_in(block)
+            logits.mT[own] = NEVER
             rank += (logits >= true).sum(0, dtype=torch.int32)
         return rank
 

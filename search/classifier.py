@@ -22,7 +22,7 @@ class Part(nn.Module):
     def __init__(self, **tensors: Tensor | float) -> None:
         super().__init__()
         for name, value in tensors.items():
-            self.register_buffer(name, torch.as_tensor(value))
+            self.register_buffer(name, torch.as_tensor(value).contiguous())
 
     def __getattr__(self, name: str) -> Any:
         return super().__getattr__(name)

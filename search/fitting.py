@@ -42,7 +42,7 @@ def baseline_run(task: Task, name: str) -> Run:
     return run
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=3)
 def _pool(task: Task, method: str, without: tuple[str, ...], template_weight: float) -> Pool:
     """Kept, because a sweep searches one library again and again."""
     return Pool(task, Wording.of(task, Search(method, without=without, template_weight=template_weight)))

@@ -29,9 +29,9 @@ def _edited(now: Round, *eligible: np.ndarray) -> Brood:
     parents = np.arange(len(now.kept)).repeat(now.options.edits)
     children, rows = now.kept[parents], np.arange(len(parents))
     for among in eligible:
-        among = among[parents]
-        picks = (now.rng.random(among.shape, np.float32) + among).argmax(1)
-        children[rows, picks] ^= among[rows, picks]  # with nothing eligible the child is its parent
+        turns = (now.rng.random(len(parents)) * among.sum(1)[parents]).astype(int)
+        picks = (~among).argsort(1, kind="stable")[parents, turns]
+        children[rows, picks] ^= among[parents, picks]  # with nothing eligible the child is its parent
     return children, parents
 
 

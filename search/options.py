@@ -76,7 +76,7 @@ class Search(Options):
     edits: int = option(8, "Edits of each kind from each kept candidate (M).", least=0)
     offspring: int = option(8, "Crossovers, and mutations, in each round (N).", least=0)
     samples: int = option(32, "Draws of prompt sampling (T_sample).", least=0)
-    template_weight: float = option(4.0, "How many descriptions the templates count as.", least=1e-3)
+    template_weight: float = option(2.0, "How many descriptions the templates count as.", least=1e-3)
     keep: int = option(32, "The most prompts that sieve keeps for a class.", least=1)
     without: Sequence[str] = option((), "Leave out an operator or a stage.", choices=OPERATORS + STAGES)
     max_seconds: float | None = option(None, "Stop after this time, and keep the best so far.", least=0)

@@ -84,7 +84,7 @@ class Score:
         rows = torch.from_numpy(candidates).to(shots.vectors.device).float()
         parts, start = [], 0
         while start < len(rows):
-            batch = Batch(space, rows[start : start + min(self._fits, cheap)])
+            batch = Batch(space, rows[start : start + min(self._fits, cheap, space.at_once)])
             accuracy = batch.correct.mean(1)  # before the score, which may change what it is given
             try:
                 parts.append(torch.stack([self(batch).detach().to(rows.device, torch.float64), accuracy]))

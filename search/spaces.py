@@ -5,6 +5,7 @@ and prompt-prompt products, a candidate needs no pass over the embedding width.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,12 +17,14 @@ from .pool import Mix, Pool
 from .standing import Group, Standing
 
 TABLE_VALUES = 2**27  # the most that one step's tables hold: 512 MiB
+SPAN_VALUES = 2**21
 
 
 class Space(ABC):
     """Candidates are rows (B, size) of weights, or of 0 and 1. A block is a slice of the group's classes."""
 
     kind: str
+    at_once = 512  # candidates
 
     def __init__(self, pool: Pool, mix: Mix, standing: Standing, classes: list[int] | None = None) -> None:
         self.pool, self.mix = pool, mix
@@ -54,8 +57,10 @@ class Space(ABC):
         values = len(self.group.classes) * prompts * (images + prompts)
         return prompts * (images + 2 * prompts) < width * images / 2 and values <= TABLE_VALUES
 
-    def _tables(self, basis: Tensor) -> tuple[Tensor, Tensor]:
-        return basis @ self.group.standing.scaled, basis @ basis.mT
+
+def _tables(basis: Tensor, standing: Standing) -> tuple[Tensor, Tensor]:
+    """Prompts' (G, P, D) scaled similarities to the shots (G, P, N), and products with each other (G, P, P)."""
+    return basis @ standing.scaled, basis @ basis.mT
 
 
 def _lengths(weights: Tensor, gram: Tensor) -> Tensor:
@@ -82,7 +87,12 @@ class TemplateSpace(Space):
     def _tabled(self) -> tuple[Tensor, Tensor] | None:
         if not self._worth_tables(self.pool.templates.shape[1] + 1):
             return None
-        return self._tables(torch.cat([self.pool.templates, self._texts], 1))
+        return _tables(torch.cat([self.pool.templates, self._texts], 1), self.group.standing)
+
+    @cached_property
+    def at_once(self) -> int:  # type: ignore[override]
+        """Without tables a batch pays for every template that any of its candidates has."""
+        return Space.at_once if self._tabled is not None or self.pool.device.type != "cpu" else 64
 
     def vectors(self, candidates: Tensor, block: slice) -> Tensor:
         used = candidates.any(0).nonzero()[:, 0]
@@ -101,34 +111,61 @@ class TemplateSpace(Space):
         return (weights / _lengths(weights, gram)) @ similarities
 
 
+class TextBases:
+    """For one choice of templates, what each class's vector is a sum of: the templates' share, then its texts."""
+
+    def __init__(self, pool: Pool, mix: Mix, standing: Standing) -> None:
+        self.pool, self.standing, self.base = pool, standing, pool.template_sum(mix)
+        self._span: tuple[range, tuple[Tensor, Tensor, Tensor]] | None = None
+
+    def of(self, classes: Tensor | slice, most: int) -> Tensor:
+        """(G, 1 + most, D)"""
+        return torch.cat([self.base[classes, None], self.pool.texts[classes, :most]], 1)
+
+    def single(self, label: int, most: int) -> tuple[Tensor, Tensor, Tensor]:
+        """One class's basis and tables. The next classes' are made with it, as one product is faster than many."""
+        if self._span is None or label not in self._span[0]:
+            count = max(1, SPAN_VALUES // ((1 + self.pool.texts.shape[1]) * max(self.standing.scaled.shape)))
+            walking = self._span is not None and label == self._span[0].stop
+            span = range(label, min(label + (count if walking else 1), len(self.base)))
+            basis = self.of(slice(span.start, span.stop), max(self.pool.lengths[span.start : span.stop]))
+            self._span = span, (basis, *_tables(basis, self.standing))
+        at, (basis, similarities, gram) = label - self._span[0].start, self._span[1]
+        return (
+            basis[at, None, : most + 1],
+            similarities[at, None, : most + 1],
+            gram[at, None, : most + 1, : most + 1],
+        )
+
+
 class TextSpace(Space):
     """The descriptions and synonyms of a group of classes, laid out as (classes, most that one has)."""
 
     kind = "descriptions"
 
-    def __init__(self, pool: Pool, mix: Mix, standing: Standing, classes: list[int], base: Tensor) -> None:
-        """`base` is the pool's template sum for this mix."""
-        super().__init__(pool, mix, standing, classes)
-        self.most, index = max(pool.lengths[c] for c in classes), self.group.index
-        self.valid = pool.valid[index, : self.most]
-        self._basis = torch.cat([base[index, None], pool.texts[index, : self.most]], 1)
+    def __init__(self, bases: TextBases, mix: Mix, classes: list[int] | None) -> None:
+        super().__init__(bases.pool, mix, bases.standing, classes)
+        classes = self.group.classes
+        self.most = max(self.pool.lengths[c] for c in classes)
+        self._tabled: Sequence[Tensor] | None = None
+        worth = self._worth_tables(self.most + 1)
+        if worth and len(classes) == 1:
+            self._basis, *self._tabled = bases.single(classes[0], self.most)
+        else:
+            self._basis = bases.of(self.group.index, self.most)
+            self._tabled = _tables(self._basis, bases.standing) if worth else None
 
     def current(self) -> Tensor:
         return self.mix.texts[self.group.index, : self.most].flatten()
 
     def applied(self, candidate: Tensor, mix: Mix) -> Mix:
         texts = mix.texts.clone()
-        texts[self.group.index, : self.most] = candidate.view(self.valid.shape)
+        texts[self.group.index, : self.most] = candidate.view(len(self._basis), self.most)
         return replace(mix, texts=texts)
 
-    @cached_property
-    def _tabled(self) -> tuple[Tensor, Tensor] | None:
-        return self._tables(self._basis) if self._worth_tables(self.most + 1) else None
-
     def _weights(self, candidates: Tensor, block: slice) -> Tensor:
-        return F.pad(
-            candidates.view(len(candidates), *self.valid.shape).transpose(0, 1)[block], (1, 0), value=1
-        )
+        by_class = candidates.view(len(candidates), len(self._basis), self.most).transpose(0, 1)
+        return F.pad(by_class[block], (1, 0), value=1)
 
     def vectors(self, candidates: Tensor, block: slice) -> Tensor:
         return F.normalize(self._weights(candidates, block) @ self._basis[block], dim=2)
@@ -137,7 +174,7 @@ class TextSpace(Space):
         if self._tabled is None:
             return super().logits(candidates, block)
         weights = self._weights(candidates, block)
-        return (weights / _lengths(weights, self._tabled[1][block])) @ self._tabled[0][block]
+        return torch.bmm(weights / _lengths(weights, self._tabled[1][block]), self._tabled[0][block])
 
 
 class WholeSpace(Space):

@@ -26,10 +26,9 @@ def sparse_weights(rows: Tensor, usable: Tensor, targets: Tensor, count: int) ->
         novelty = (novelty - column.square()).clamp(min=RIDGE / 2)
         free[every, pick] = False
     chosen = usable & ~free
-    return (
-        torch.linalg.solve(torch.where(chosen[:, None] & chosen[..., None], gram, eye), aims * chosen)
-        * chosen
-    )
+    # Not linalg.solve: MKL's batched LU fails on matrices this large once the thread count has been set.
+    root = torch.linalg.cholesky(torch.where(chosen[:, None] & chosen[..., None], gram, eye))
+    return torch.cholesky_solve((aims * chosen)[..., None], root)[..., 0] * chosen
 
 
 def nearest_mix(pool: Pool, vectors: Tensor, preferred: Mix, count: int) -> Mix:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -10,6 +11,15 @@ from .images import Images
 
 NEVER = -1e4  # a logit that wins nothing and adds nothing. Unlike -inf, it gives no NaN gradients
 SPAN = 32  # classes under one partial sum
+
+
+def best_and_total(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The maximum and the log-sum-exp over the first axis. The logits are overwritten."""
+    if len(logits) == 1:
+        return logits[0], logits[0]
+    best = logits.amax(0)
+    # Far below the best, exp gives denormal numbers, which are slow and add nothing.
+    return best, logits.sub_(best).clamp_(min=-60).exp_().sum(0).log_().add_(best)
 
 
 class Standing:
@@ -22,33 +32,30 @@ class Standing:
         self.rivals = vectors @ self.scaled  # (C, N): the logits, with each image's own class masked
         self.true = self.rivals[shots.labels, self.everyone]
         self.rivals[shots.labels, self.everyone] = NEVER
-        spans = self.rivals.split(SPAN)
-        self._best = torch.stack([span.amax(0) for span in spans])
-        self._total = torch.stack([span.logsumexp(0) for span in spans])
+        sums = [best_and_total(span.clone()) for span in self.rivals.split(SPAN)]
+        self._best, self._total = map(torch.stack, zip(*sums, strict=True))
 
     def change(self, group: "Group", vectors: Tensor) -> None:
         self.vectors[group.index] = vectors
         logits = vectors @ self.scaled
-        self.true[group.images] = logits[group.places, group.images]
-        logits[group.places, group.images] = NEVER
+        self.true[group.own[1]] = logits[group.own]
+        logits[group.own] = NEVER
         self.rivals[group.index] = logits
         for span in {c // SPAN for c in group.classes}:
             rows = self.rivals[span * SPAN : (span + 1) * SPAN]
-            self._best[span], self._total[span] = rows.amax(0), rows.logsumexp(0)
+            self._best[span], self._total[span] = best_and_total(rows.clone())
 
     def outside(self, classes: list[int]) -> tuple[Tensor, Tensor]:
         """Each image's best rival logit, and the log-sum-exp of its rivals, among the other classes."""
-        spans, inside = sorted({c // SPAN for c in classes}), set(classes)
-        others = [
-            c
-            for s in spans
-            for c in range(s * SPAN, min((s + 1) * SPAN, len(self.rivals)))
-            if c not in inside
-        ]
-        rows = self.rivals[others]
-        best, total = torch.cat([self._best, rows]), torch.cat([self._total, rows])
-        best[spans] = total[spans] = NEVER
-        return best.amax(0), total.logsumexp(0)
+        if len(classes) == len(self.rivals):
+            return (torch.full_like(self.true, NEVER),) * 2
+        best, total = self._best.clone(), self._total.clone()
+        for span, inside in groupby(classes, lambda c: c // SPAN):
+            rows = self.rivals[span * SPAN : (span + 1) * SPAN].clone()
+            for c in inside:
+                rows[c % SPAN] = NEVER
+            best[span], total[span] = best_and_total(rows)
+        return best.amax(0), best_and_total(total)[1]
 
     def margin(self) -> Tensor:
         return self.true - self._best.amax(0)
@@ -90,9 +97,17 @@ class Group:
         beats = self.standing.rivals >= self.standing.true
         return beats.sum(0, dtype=torch.int32) - beats[self.index].sum(0, dtype=torch.int32)
 
-    def owners(self, block: slice) -> tuple[Tensor, Tensor]:
-        """The shots whose class is in a block of the group, and that class's place in the block."""
+    @cached_property
+    def own(self) -> tuple[Tensor | int, Tensor | slice]:
+        """`places` and `images` as an index. One class's shots are usually a slice, which is far cheaper."""
+        rows = self.images.tolist() if len(self.classes) == 1 else []
+        if rows and rows[-1] - rows[0] + 1 == len(rows):
+            return 0, slice(rows[0], rows[-1] + 1)
+        return self.places, self.images
+
+    def own_in(self, block: slice) -> tuple[Tensor | int, Tensor | slice]:
+        """The same for a block of the group's classes."""
         if block.stop - block.start == len(self.classes):
-            return self.images, self.places
+            return self.own
         inside = (self.places >= block.start) & (self.places < block.stop)
-        return self.images[inside], self.places[inside] - block.start
+        return self.places[inside] - block.start, self.images[inside]

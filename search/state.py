@@ -12,7 +12,7 @@ from .images import Images
 from .journal import ORIGINS, Journal, Step, changes
 from .pool import ALL, Mix, Pool
 from .scoring import MOST_CANDIDATES, Score
-from .spaces import Space, TemplateSpace, TextSpace, WholeSpace
+from .spaces import Space, TemplateSpace, TextBases, TextSpace, WholeSpace
 from .standing import Standing
 
 MAX_LOGITS = 2**29  # shots × classes, which is 2 GiB
@@ -23,23 +23,24 @@ class Trials:
 
     def __init__(self, space: Space, score: Score, budget: Budget) -> None:
         self.space, self._score, self._budget = space, score, budget
-        self._seen: dict[bytes, int] = {}
+        self._seen: set[bytes] = set()
         self._parts: list[tuple[np.ndarray, ...]] = []
         self.scores, self.accuracies = np.empty(0), np.empty(0)
         self.candidates = np.empty((0, 0), bool)
 
     def add(self, candidates: np.ndarray, parents: np.ndarray | int, origins: np.ndarray | str) -> None:
-        parents = np.broadcast_to(parents, len(candidates))
-        origins = np.broadcast_to(
-            ORIGINS.index(origins) if isinstance(origins, str) else origins, len(candidates)
-        )
+        parents = np.full(len(candidates), parents)
+        origins = np.full(len(candidates), ORIGINS.index(origins) if isinstance(origins, str) else origins)
         packed = np.packbits(candidates, 1) if candidates.dtype == bool else candidates
         keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1] * packed.itemsize}")[:, 0].tolist()
-        fresh = {key: row for row, key in reversed(list(enumerate(keys))) if key not in self._seen}
-        self._seen |= fresh
-        rows = np.sort(np.fromiter(fresh.values(), int, len(fresh)))
+        fresh = dict(
+            zip(reversed(keys), reversed(range(len(keys))), strict=True)
+        )  # the first of equals stays
+        rows = np.array(sorted(map(fresh.__getitem__, fresh.keys() - self._seen)), int)
+        self._seen.update(fresh)
         while len(rows):
-            now, rows = np.split(rows, [self._budget.take(min(len(rows), MOST_CANDIDATES))])
+            count = self._budget.take(min(len(rows), MOST_CANDIDATES))
+            now, rows = rows[:count], rows[count:]
             scores, accuracies = self._score.of(self.space, candidates[now])
             before = [self.candidates] if self._parts else []
             self._parts.append((parents[now], origins[now]))
@@ -71,13 +72,12 @@ class State:
         self.restart(pool.plain())
 
     def restart(self, mix: Mix) -> None:
-        self.mix, self.base = mix, self.pool.template_sum(mix)
-        self.standing = Standing(self.shots, self.scale, self.pool.class_vectors(mix))
+        self.mix, self.standing = mix, Standing(self.shots, self.scale, self.pool.class_vectors(mix))
+        self.bases = TextBases(self.pool, mix, self.standing)
 
     def space(self, kind: str, classes: list[int] | None = None) -> Space:
         if kind == TextSpace.kind:
-            everyone = list(range(len(self.pool.names)))
-            return TextSpace(self.pool, self.mix, self.standing, classes or everyone, self.base)
+            return TextSpace(self.bases, self.mix, classes)
         return {TemplateSpace.kind: TemplateSpace, WholeSpace.kind: WholeSpace}[kind](
             self.pool, self.mix, self.standing
         )

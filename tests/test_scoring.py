@@ -32,7 +32,7 @@ def random_candidates(space, rng, count=5):
     if space.kind == "templates":
         candidates[:, rng.integers(candidates.shape[1])] = 1
     elif space.kind == "descriptions":
-        candidates *= space.valid.flatten().cpu().numpy()
+        candidates *= space.pool.valid[space.group.index, : space.most].flatten().cpu().numpy()
     else:
         candidates = rng.normal(0.5, 0.5, candidates.shape).astype(np.float32)
     return candidates
@@ -71,7 +71,7 @@ def test_a_class_that_towered_over_the_rest_leaves_no_rounding_behind(tmp_path):
     state = state_of(make_cache(tmp_path))
     vectors = state.standing.vectors.clone()
     vectors[2] = F.normalize(state.shots.vectors.mean(0), dim=0)  # some 70 logits above the others
-    state.standing = standing.Standing(state.shots, state.scale, vectors)
+    state.standing.change(standing.Group(state.standing, [2]), vectors[2:3])
     space = state.space("descriptions", [2])
     expected = twins.attributes(twins.class_vectors(state.pool, state.mix), state.shots, state.scale)
     torch.testing.assert_close(

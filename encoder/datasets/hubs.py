@@ -69,7 +69,7 @@ def holds_image_bytes(file: Path) -> bool:
     try:
         return any("bytes: binary" in str(column.type) for column in pyarrow.parquet.read_schema(file))
     except (ValueError, OSError) as error:
-        raise InputError(f"Cannot read {file}: {error}") from error
+        raise InputError(f"{file} cannot be read: {error}") from error
 
 
 def read_hugging_face(name: str) -> Listing:

@@ -29,7 +29,7 @@ def _records(file: Path) -> list[dict[str, Any]]:
             return pyarrow.parquet.read_table(file, columns=wanted or names[:1]).to_pylist()
         return [dict(json.loads(line)) for line in read_text(file).split("\n") if line.strip()]
     except (ValueError, TypeError, OSError) as error:
-        raise InputError(f"Cannot read {file}: {error}") from error
+        raise InputError(f"{file} cannot be read: {error}") from error
 
 
 def _rows(file: Path) -> list[dict[str, str]]:

@@ -6,7 +6,7 @@ from ...cache.messages import some
 
 DESCRIPTIONS = {
     "dclip": [
-        "Name {count} visible features that show a picture is of this {domain}: {name}. "
+        'Name {count} visible features that show that a picture is of "{name}" ({domain}). '
         "Give short phrases, not sentences."
     ],
     "cupl-base": [

@@ -183,7 +183,7 @@ def blend(problem: Problem) -> Fit:
         )
         weights = _blend_weights(stacked, queries.images.labels)
         held_out = torch.tensordot(weights, stacked, 1)
-    members.logistic.values = weights[1] * members.logistic.values + weights[2] * members.ridge
+    members.logistic.values = (weights[1] * members.logistic.values + weights[2] * members.ridge).contiguous()
     slopes = (
         weights[0] * (plain + fitted) - problem.scale * problem.text + weights[3] * members.gaussian.weight
     )

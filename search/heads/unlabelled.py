@@ -98,8 +98,8 @@ def with_unlabelled(problem: Problem, fit: Fit) -> Fit:
     centre = mass @ vectors / mass.sum()
     vectors = vectors - centre
     scatter = (vectors.T * mass) @ vectors
-    # The shots already say most of what their classes' means would.
-    say = 1 / (1 + len(shots) / problem.classes / CONSTANTS.many_shots)
+    # The pool counts for less the more shots there are, and the smaller it is beside them.
+    say = float(weights.sum() / mass.sum()) / (1 + len(shots) / problem.classes / CONSTANTS.many_shots)
 
     def trust(sizes: Tensor) -> Tensor:
         return (sizes / (sizes + CONSTANTS.half_trust)).sqrt()
@@ -135,7 +135,7 @@ def with_unlabelled(problem: Problem, fit: Fit) -> Fit:
         centre=centre,
         whitening=white,
         weight=weight * (believed / squares.sqrt())[:, None] * sums,
-        bias=kept * CONSTANTS.bias_share * bias - weight * threshold * believed.square(),
+        bias=kept * say * CONSTANTS.bias_share * bias - weight * threshold * believed.square(),
     )
     slopes = weight * (1 - believed) * slope
     stand_in = Linear(weight=slopes[:, None] * text, bias=-slopes * (text @ centre + middle))
