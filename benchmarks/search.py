@@ -1,0 +1,136 @@
+"""Speed and memory of the search stage: `python -m benchmarks.search [PART...]`."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+import promptsieve as ps
+from promptsieve.search import fitting
+from promptsieve.search.heads import tipx, tipx_grid
+from promptsieve.search.heads.problem import Problem
+from promptsieve.search.images import Images
+from promptsieve.search.prompts import baseline
+from promptsieve.search.task import Task
+from tests import twins
+from tests.synthetic import make_cache
+
+from .common import WORK, command, process, run_parts, show, timed
+
+FLOWERS, IMAGENET = WORK / "flowers102.cache", WORK / "imagenet.cache"
+PROAPO = ps.Search("proapo")
+
+
+def imagenet(scratch: Path) -> None:
+    images, classes = torch.randn(1000, 512) / 20, torch.randn(512, 1000)
+    full = timed(lambda: [(images @ classes).logsumexp(1) for _ in range(200)], 3)[0] / 200
+    seconds, peak = command(
+        "search", IMAGENET, "--method", "proapo", "--groups", "all", "--out", scratch / "all"
+    )
+    candidates = json.loads((scratch / "all/run.json").read_text())["recipe"][0]["candidates"]
+    show(
+        "ImageNet, all classes",
+        f"{seconds:.1f} s",
+        f"{seconds / full:.0f} full evaluations of {full * 1e3:.1f} ms",
+        f"{candidates:,} distinct candidates",
+        f"{peak:.2f} GB",
+    )
+
+
+def flowers(scratch: Path) -> None:
+    task, shots = Task(FLOWERS), ps.Shots(1)
+    first, run = timed(lambda: fitting.search(task, shots, PROAPO, ps.Scoring()))
+
+    def mine(batch: ps.Batch) -> torch.Tensor:
+        return 100 * (batch.margin > 0).float().mean(1) + 1000 * batch.log_prob.mean(1)
+
+    builtin, own = (
+        timed(lambda s=s: fitting.search(task, shots, PROAPO, s), 3)[0]
+        for s in (ps.Scoring(), ps.Scoring(mine))
+    )
+    show(
+        "Flowers, 1 shot, ProAPO",
+        f"{builtin:.2f} s once loaded",
+        f"{first:.2f} s with loading",
+        f"a user's score {own / builtin:.2f}x",
+    )
+    for search in (PROAPO, ps.Search()):
+        searching, run = timed(lambda search=search: ps.search_prompts(FLOWERS, None, shots, search), 3)
+        rescoring, _ = timed(lambda run=run: ps.rescore(run, ps.Scoring("margin")), 3)
+        show(f"Flowers, 1 shot, {search.method}", f"search {searching:.2f} s", f"rescore {rescoring:.2f} s")
+
+
+def default(scratch: Path) -> None:
+    for cache, count in ((FLOWERS, 16), (IMAGENET, 1)):
+        shots, out = ps.Shots(count), scratch / cache.name
+        api, _ = timed(lambda c=cache, s=shots: ps.adapt(c, None, ps.search_prompts(c, None, s), s))
+        first = command("search", cache, "--shots", count, "--out", out / "a")
+        second = command("adapt", cache, "--shots", count, "--prompts", out / "a", "--out", out / "b")
+        show(
+            f"default search and adapt, {cache.stem}, {count} shots",
+            f"API {api:.1f} s",
+            f"two commands {first[0] + second[0]:.1f} s",
+            f"{max(first[1], second[1]):.2f} GB",
+        )
+
+
+def grid(scratch: Path) -> None:
+    """The whole direct loop takes minutes. The queries are the test images, as in SuS-X's code; nothing is kept."""
+    task = Task(FLOWERS)
+    text, support, queries = (
+        baseline(task, "cupl+e").embed(task)[0],
+        task.draw(ps.Shots(16)),
+        task.read(task.members("test")),
+    )
+    problem = Problem(text, task.scale, support, val=queries)
+    fast, fit = timed(lambda: tipx.tipx(problem), 3)
+    axes = tipx_grid.ALPHAS, tipx_grid.BETAS, tipx_grid.GAMMAS
+    direct, right = timed(
+        lambda: twins.direct_grid(
+            queries.vectors, queries.labels, support.vectors, support.labels, text, task.scale, *axes
+        )
+    )
+    ours = int((fit.held_out.argmax(1) == queries.labels).sum())
+    show(
+        "TIP-X grid",
+        f"{fast:.2f} s",
+        f"direct {direct:.0f} s",
+        f"{direct / fast:.0f}x",
+        f"best {ours} against {int(right.max())} right",
+    )
+
+
+def _large_tipx() -> None:
+    queries, keys, text = (F.normalize(torch.randn(n, 512) + 1, dim=1) for n in (50_000, 36_000, 1000))
+    support = Images(keys, torch.arange(36_000) // 36, torch.ones(36_000), np.zeros(36_000))
+    settings = tipx.Settings(1.0, 5.0, 1.0)
+    ours, _ = timed(lambda: tipx.build(Problem(text, 100.0, support), keys, settings).logits(queries))
+    table, out = torch.randn(1000, 1000), torch.empty(1000, 36_000)
+    bare, _ = timed(
+        lambda: [torch.mm(q, keys.T, out=out).shape + (q @ text.T @ table).shape for q in queries.split(1000)]
+    )
+    Path(sys.argv[1]).write_text(f"{ours:.1f} s, {ours / bare:.2f}x the bare products")
+
+
+def large_tipx(scratch: Path) -> None:
+    _, peak = process("-c", "from benchmarks.search import _large_tipx; _large_tipx()", scratch / "line")
+    show("TIP-X, 50,000 queries x 36,000 support", (scratch / "line").read_text(), f"{peak:.2f} GB")
+
+
+def scaling(scratch: Path) -> None:
+    sizes = {"base": (8, 80, 30), "10x shots": (80, 80, 30), "10x library": (8, 800, 300)}
+    idle = process("-c", "import promptsieve.learning")
+    for name, (shots, templates, texts) in sizes.items():
+        cache = make_cache(scratch / name, 100, 512, templates, texts, {"train": shots, "test": 1}, noise=5)
+        for method in ("proapo", "sieve"):
+            seconds, peak = command(
+                "search", cache, "--method", method, "--groups", "all", "--out", scratch / name / method
+            )
+            show(name, method, f"{seconds - idle[0]:.1f} s", f"{peak - idle[1]:.2f} GB", "beyond the imports")
+
+
+if __name__ == "__main__":
+    run_parts(imagenet, flowers, default, large_tipx, scaling, grid)
