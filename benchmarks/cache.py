@@ -71,14 +71,7 @@ def kills(scratch: Path) -> None:
 
 
 def again(scratch: Path) -> None:
-    args = (
-        "encode",
-        WORK / "eurosat/split_zhou_EuroSAT.json",
-        "--cache",
-        WORK / "es.cache",
-        "--model",
-        "ViT-B-32",
-    )
+    args = ("encode", WORK / "eurosat/split_zhou_EuroSAT.json", "--cache", WORK / "es.cache", "--model", "ViT-B-32")
     command(*args)
     show("encode again, 10,100 unchanged images", "{:.2f} s | {:.2f} GB".format(*command(*args)))
 
@@ -100,10 +93,7 @@ def million(scratch: Path) -> None:
         "{:.1f} s | {:.2f} GB".format(*command("search", cache, "--shots", 16, "--out", scratch / "run")),
     )
     show("verify", "{:.1f} s | {:.2f} GB".format(*command("cache", "verify", cache)))
-    show(
-        "export",
-        "{:.1f} s | {:.2f} GB".format(*command("cache", "export", cache, "--out", scratch / "all.h5")),
-    )
+    show("export", "{:.1f} s | {:.2f} GB".format(*command("cache", "export", cache, "--out", scratch / "all.h5")))
 
 
 def streaming(scratch: Path) -> None:

@@ -55,33 +55,20 @@ def measure(name: str, seed: int) -> dict[str, list[float]]:
         return refinement.refine(state, start)
 
     one = Problem(
-        refined(),
-        task.scale,
-        shots,
-        unfitted=whole,
-        overlap=1.0,
-        descriptions=lambda: (pool.texts, pool.valid),
+        refined(), task.scale, shots, unfitted=whole, overlap=1.0, descriptions=lambda: (pool.texts, pool.valid)
     )
-    heads = [
-        (one, others),
-        (Problem(whole, task.scale, many := task.draw(ps.Shots(6, seed))), rest(train, many)),
-    ]
+    heads = [(one, others), (Problem(whole, task.scale, many := task.draw(ps.Shots(6, seed))), rest(train, many))]
     order, fit = torch.from_numpy(rng.permutation(len(others))), blend.blend(one)
     queries, source = others[order[: len(order) // 3]], others[order[len(order) // 3 :]]
     strangers = open_set([other for other in FIVE_SETS if other != name][seed % 4])[1]
     pools = [replace(one, unlabelled=make_pool(kind, source, len(whole), strangers, rng)) for kind in POOLS]
     return (
         variations(refinement, lambda: right(others.vectors @ refined().T, others))
-        | variations(
-            blend, lambda: np.mean([right(blend.blend(p).classifier.logits(q.raw), q) for p, q in heads])
-        )
+        | variations(blend, lambda: np.mean([right(blend.blend(p).classifier.logits(q.raw), q) for p, q in heads]))
         | variations(
             unlabelled,
             lambda: np.mean(
-                [
-                    right(unlabelled.with_unlabelled(p, fit).classifier.logits(queries.raw), queries)
-                    for p in pools
-                ]
+                [right(unlabelled.with_unlabelled(p, fit).classifier.logits(queries.raw), queries) for p in pools]
             ),
         )
     )

@@ -37,9 +37,7 @@ TASKS = {
 
 
 def row(case: str, name: str, seconds: float, gigabytes: float, bare: float) -> None:
-    show(
-        case, name, f"{seconds:.2f} s", f"{gigabytes:.2f} GB", f"bare {bare:.2f} s", f"{seconds / bare:.1f}x"
-    )
+    show(case, name, f"{seconds:.2f} s", f"{gigabytes:.2f} GB", f"bare {bare:.2f} s", f"{seconds / bare:.1f}x")
 
 
 def start_up(scratch: Path) -> None:
@@ -57,16 +55,15 @@ def model_commands(scratch: Path) -> None:
         cost = command("encode", scratch / case, "--cache", scratch / f"{case}.cache", "--images-only")
         row(case, "encode", *cost, process("-c", PLAIN_SCRIPT, scratch / case / "*/*.jpg", none)[0])
 
-    rng, words = np.random.default_rng(0), ["red", "petal", "long", "thin", "leaf", "stem", "round", "dark", "bright", "with", "and"]
+    rng, words = (
+        np.random.default_rng(0),
+        ["red", "petal", "long", "thin", "leaf", "stem", "round", "dark", "bright", "with", "and"],
+    )
     long = {name: [f"{name} {' '.join(rng.choice(words, 120))}." for _ in range(100)] for name in "ab"}
     (scratch / "long.json").write_text(json.dumps(long))
     (texts := scratch / "texts.json").write_text(json.dumps(long["a"] + long["b"]))
     cost = command(
-        "encode",
-        "--cache",
-        cache := scratch / "32-pixel images.cache",
-        "--descriptions",
-        scratch / "long.json",
+        "encode", "--cache", cache := scratch / "32-pixel images.cache", "--descriptions", scratch / "long.json"
     )
     row("120-word descriptions", "encode", *cost, process("-c", PLAIN_SCRIPT, "", texts)[0])
 
@@ -95,16 +92,9 @@ def cache_commands(scratch: Path) -> None:
         images, pass_over = classes * shots, 2 * 512 * classes * flop
         searched = command("search", cache, "--out", folder / "a")
         steps = ps.load_run(folder / "a").journal().steps
-        scoring = idle + images * (
-            pass_over * (80 + texts) + exponential * sum(len(s) * len(s.classes) for s in steps)
-        )
+        scoring = idle + images * (pass_over * (80 + texts) + exponential * sum(len(s) * len(s.classes) for s in steps))
         row(case, "search", *searched, scoring + 2 * 20 * images * pass_over)
-        row(
-            case,
-            "rescore",
-            *command("rescore", folder / "a", "--score", "margin", "--out", folder / "r"),
-            scoring,
-        )
+        row(case, "rescore", *command("rescore", folder / "a", "--score", "margin", "--out", folder / "r"), scoring)
         keys, fits = min(images, 2048), 1 + 2 * (shots > 1)
         fitting = fits * flop * images * keys * (2 * 512 + 2 * keys + 30 * 4 * classes)
         testing = 5 * classes * (pass_over * (2 + texts * (shots < 5)) + 2 * keys * (512 + classes) * flop)

@@ -37,19 +37,13 @@ class Files(torch.utils.data.Dataset):
 
 def plain_images(encoder: ClipEncoder, files: list[Path], dtype: torch.dtype) -> torch.Tensor:
     device, config = encoder.feeder.device, encoder.info.identity["preprocess"]
-    transform = open_clip.transform.image_transform_v2(
-        open_clip.transform.PreprocessCfg(**config), is_train=False
-    )
+    transform = open_clip.transform.image_transform_v2(open_clip.transform.PreprocessCfg(**config), is_train=False)
     gpu = device.type == "cuda"
     loader = torch.utils.data.DataLoader(
         Files(files, transform), 128 if gpu else 32, num_workers=cores(), pin_memory=gpu
     )
     with torch.autocast(device.type, dtype) if dtype != torch.float32 else nullcontext():
-        return (
-            torch.cat([encoder.model.encode_image(x.to(device, non_blocking=True)) for x in loader])
-            .float()
-            .cpu()
-        )
+        return torch.cat([encoder.model.encode_image(x.to(device, non_blocking=True)) for x in loader]).float().cpu()
 
 
 def plain_texts(encoder: ClipEncoder, tokens: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -73,23 +67,15 @@ def product_rate(encoder: ClipEncoder) -> float:
     return 4 * 2 * rows * 768 * 3072 / seconds / counter.get_total_flops()
 
 
-def bench_images(
-    encoder: ClipEncoder, model: ps.Model, compute: ps.Compute, folder: Path, count: int
-) -> None:
+def bench_images(encoder: ClipEncoder, model: ps.Model, compute: ps.Compute, folder: Path, count: int) -> None:
     found = sorted(folder.rglob("*.jpg"))
     with tempfile.TemporaryDirectory() as scratch:
         (images := Path(scratch) / "images").mkdir()
         files = [images / f"{number:07d}.jpg" for number in range(count)]
         for number, file in enumerate(files):  # bytes after a JPEG's end make a copy a new image
-            file.write_bytes(
-                found[number * max(1, len(found) // count) % len(found)].read_bytes() + b"%d" % number
-            )
+            file.write_bytes(found[number * max(1, len(found) // count) % len(found)].read_bytes() + b"%d" % number)
         dtype = encoder.image_tower.dtype
-        list(
-            encoder.embed_images(
-                [[np.zeros((encoder.geometry.side,) * 2 + (3,), np.uint8)] * encoder.batch_size]
-            )
-        )
+        list(encoder.embed_images([[np.zeros((encoder.geometry.side,) * 2 + (3,), np.uint8)] * encoder.batch_size]))
         plain_images(encoder, files[:8], dtype)
         sources = ps.Sources(images_only=True)
         ours, _ = timed(lambda: ps.encode(images, f"{scratch}/cache", sources, model=model, compute=compute))
@@ -124,9 +110,7 @@ def bench_texts(encoder: ClipEncoder, name: str, texts: list[str]) -> None:
     seconds, vectors = timed(ours, 1 + encoder.on_gpu)
     tokenizing, tokens = timed(lambda: encoder.tokenizer.inner(texts[::step]))
     plain, _ = timed(lambda: plain_texts(encoder, tokens, dtype), 1 + encoder.on_gpu)
-    cosines = F.cosine_similarity(
-        torch.from_numpy(vectors[::step]), plain_texts(encoder, tokens, torch.float32)
-    )
+    cosines = F.cosine_similarity(torch.from_numpy(vectors[::step]), plain_texts(encoder, tokens, torch.float32))
     rate = len(texts) / seconds
     show(
         name,
@@ -140,9 +124,7 @@ def bench_texts(encoder: ClipEncoder, name: str, texts: list[str]) -> None:
 
 def random_weights(name: str, folder: str) -> ps.Model:
     model = open_clip.create_model(name)
-    Path(folder, "open_clip_config.json").write_text(
-        json.dumps({"model_cfg": open_clip.get_model_config(name)})
-    )
+    Path(folder, "open_clip_config.json").write_text(json.dumps({"model_cfg": open_clip.get_model_config(name)}))
     safetensors.torch.save_model(model, f"{folder}/open_clip_model.safetensors")
     return ps.Model(f"local-dir:{folder}")
 
@@ -167,13 +149,9 @@ def main() -> None:
         if args.descriptions:
             described = json.loads(args.descriptions.read_text())
             bench_texts(
-                encoder,
-                "templates",
-                [fill(t, name) for t in builtin_templates()["openai80"] for name in described],
+                encoder, "templates", [fill(t, name) for t in builtin_templates()["openai80"] for name in described]
             )
-            bench_texts(
-                encoder, "descriptions", sorted({text for texts in described.values() for text in texts})
-            )
+            bench_texts(encoder, "descriptions", sorted({text for texts in described.values() for text in texts}))
 
 
 if __name__ == "__main__":

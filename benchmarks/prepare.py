@@ -21,17 +21,13 @@ def main(data: Path) -> None:
             domains=[str(folder / "domains.txt")] * five,
         )
         for file in sorted(folder.glob("*.npz")):
-            ps.import_features(
-                file, WORK / f"{name}.cache", file.stem, folder / "classes.txt", sources=sources
-            )
+            ps.import_features(file, WORK / f"{name}.cache", file.stem, folder / "classes.txt", sources=sources)
 
     for archive in ("eurosat/images.tar.gz", "flowers102/photos.tar.gz"):
         with tarfile.open(data / archive) as tar:
             tar.extractall(WORK, filter="data")
     split_file = WORK / "eurosat/split_zhou_EuroSAT.json"
-    sources = ps.Sources(
-        descriptions=[data / "eurosat/descriptions/CuPL_susx.json"], domains=["satellite photo"]
-    )
+    sources = ps.Sources(descriptions=[data / "eurosat/descriptions/CuPL_susx.json"], domains=["satellite photo"])
     ps.encode(split_file, WORK / "es.cache", sources, model=ps.Model("ViT-B-32"), layout=ps.Layout(views=4))
     ps.encode(split_file, WORK / "es.cache", model=ps.Model("RN50"), layout=ps.Layout("test"))
 

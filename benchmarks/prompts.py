@@ -25,22 +25,15 @@ def transfer(scratch: Path) -> None:
     cache = WORK / "es.cache"
     show(
         "RN50 on EuroSAT",
-        *(
-            f"{name} {top1(cache, name, model='RN50'):.2f}"
-            for name in ("photo", "ensemble", "cupl", "cupl+e")
-        ),
+        *(f"{name} {top1(cache, name, model='RN50'):.2f}" for name in ("photo", "ensemble", "cupl", "cupl+e")),
     )
     for method in ("proapo", "sieve"):
         for count in (1, 16):
             runs = [
-                ps.search_prompts(
-                    cache, None, ps.Shots(count, seed), ps.Search(method), reading=ps.Reading("ViT-B-32")
-                )
+                ps.search_prompts(cache, None, ps.Shots(count, seed), ps.Search(method), reading=ps.Reading("ViT-B-32"))
                 for seed in SEEDS
             ]
-            here, there = (
-                np.mean([top1(cache, run, model=model) for run in runs]) for model in ("ViT-B-32", "RN50")
-            )
+            here, there = (np.mean([top1(cache, run, model=model) for run in runs]) for model in ("ViT-B-32", "RN50"))
             show(f"{method}, {count} shots", f"found with ViT-B/32 {here:.1f}", f"moved to RN50 {there:.1f}")
 
 
@@ -62,9 +55,7 @@ def small_model(scratch: Path) -> None:
     for name in ("eurosat", "pets"):
         cache = shutil.copytree(WORK / f"{name}.cache", scratch / name)
         ps.describe(cache, scratch / f"{name}-library", writer, Cache(cache).library().domains[:1])
-        ps.encode(
-            None, cache, ps.Sources(descriptions=[scratch / f"{name}-library/descriptions/cupl-base.json"])
-        )
+        ps.encode(None, cache, ps.Sources(descriptions=[scratch / f"{name}-library/descriptions/cupl-base.json"]))
         written = (f"{b} {top1(cache, b, sources=['cupl-base']):.1f}" for b in ("cupl", "cupl+e"))
         show(name, f"no descriptions (ensemble) {top1(cache, 'ensemble'):.1f}", *written)
 

@@ -17,15 +17,10 @@ SIZES = (1, 2, 4, 8, 16)
 
 def sets(scratch: Path) -> None:
     """Makes the support sets that support.yaml names, from one pool of the five training sets with no labels."""
-    np.save(
-        scratch / "pool.npy",
-        np.concatenate([ps.load_features(WORK / f"{name}.cache")[0] for name in FIVE_SETS]),
-    )
+    np.save(scratch / "pool.npy", np.concatenate([ps.load_features(WORK / f"{name}.cache")[0] for name in FIVE_SETS]))
     shutil.rmtree(pool := WORK / "mixed-pool.cache", ignore_errors=True)
     ps.import_features(scratch / "pool.npy", pool, "unlabelled")
-    options = {f"cupl-{size}": ps.Support("cupl", size) for size in SIZES} | {
-        "photo-8": ps.Support("photo", 8)
-    }
+    options = {f"cupl-{size}": ps.Support("cupl", size) for size in SIZES} | {"photo-8": ps.Support("photo", 8)}
     for name, support in options.items():
         made = [ps.retrieve_support(WORK / f"{task}.cache", pool, name, support) for task in FIVE_SETS]
         show(name, f"diversity {np.mean([one.diversity for one in made]):.3f}")
@@ -34,9 +29,7 @@ def sets(scratch: Path) -> None:
 def million(scratch: Path) -> None:
     """The pool blends pairs of real image vectors with noise, and the queries are ImageNet's real class vectors."""
     rng = np.random.default_rng(0)
-    real = np.concatenate(
-        [ps.load_features(WORK / f"{name}.cache")[0] for name in (*FIVE_SETS, *["imagenet"] * 20)]
-    )
+    real = np.concatenate([ps.load_features(WORK / f"{name}.cache")[0] for name in (*FIVE_SETS, *["imagenet"] * 20)])
     files = [scratch / f"{part}.npy" for part in range(10)]
     for file in files:
         first, second = real[rng.integers(len(real), size=(2, 100_000))]

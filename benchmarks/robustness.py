@@ -36,13 +36,15 @@ def thinned(images: Images, counts: np.ndarray, rng: np.random.Generator) -> Ima
 
 
 def make_pool(kind: str, images: Images, classes: int, others: Images, rng: np.random.Generator) -> Images:
-    """Skewed: sizes fall geometrically from full to a twentieth. Missing: three classes in ten are absent."""
+    """Skewed: sizes fall geometrically from full to a twentieth. Linear: by equal steps. Missing: 3 classes in 10."""
     sizes = images.counts(classes).numpy()
-    if kind == "skewed":
+    if kind == "linear":
         images = thinned(
-            images,
-            np.ceil(sizes * rng.permutation(np.geomspace(1, 0.05, classes)) - 0.5).clip(1).astype(int),
-            rng,
+            images, (sizes * rng.permutation(np.linspace(1, 0.05, classes))).round().clip(1).astype(int), rng
+        )
+    elif kind == "skewed":
+        images = thinned(
+            images, np.ceil(sizes * rng.permutation(np.geomspace(1, 0.05, classes)) - 0.5).clip(1).astype(int), rng
         )
     elif kind == "missing":
         images = thinned(images, sizes * (rng.permutation(classes) >= 0.3 * classes), rng)
@@ -69,9 +71,7 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
 
     note("cupl", fitting.baseline_run(task, "cupl"))
     draws = {str(count): task.draw(ps.Shots(count, seed)) for count in (0, *SHOTS)}
-    draws["1 to 16"] = thinned(
-        draws["16"], rng.permutation(np.geomspace(1, 16, classes)).round().astype(int), rng
-    )
+    draws["1 to 16"] = thinned(draws["16"], rng.permutation(np.geomspace(1, 16, classes)).round().astype(int), rng)
     for setting, images in draws.items():
         shots = ps.Shots(seed=seed)
         prompts = fitting.search_on(task, images, shots, ps.Search(), ps.Scoring())
@@ -79,34 +79,23 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
         note(f"{setting} shots", fitting.adapt_on(task, prompts, images, shots, ps.Head()))
         for kind in POOLS if setting in ("0", "1") else ():
             pool = make_pool(kind, rest(train, images), classes, others, rng)
-            note(
-                f"{setting} shots, {kind} pool",
-                fitting.adapt_on(task, prompts, images, shots, ps.Head(), pool),
-            )
+            note(f"{setting} shots, {kind} pool", fitting.adapt_on(task, prompts, images, shots, ps.Head(), pool))
+        if setting == "1":
+            pool = make_pool("linear", rest(train, images), classes, others, np.random.default_rng(seed))
+            note("1 shots, linear pool", fitting.adapt_on(task, prompts, images, shots, ps.Head(), pool))
     return found
 
 
 def main() -> None:
     runs = Parallel(n_jobs=-1)(delayed(measure)(name, seed) for name in FIVE_SETS for seed in SEEDS)
-    results = {
-        key: np.array([run[key] for run in runs]).reshape(len(FIVE_SETS), len(SEEDS), 2) for key in runs[0]
-    }
+    results = {key: np.array([run[key] for run in runs]).reshape(len(FIVE_SETS), len(SEEDS), 2) for key in runs[0]}
     show("setting", *FIVE_SETS, "mean", "calibration error")
     for key, values in results.items():
-        show(
-            key,
-            *values[..., 0].mean(1).round(1),
-            f"{values[..., 0].mean():.2f}",
-            f"{values[..., 1].mean():.1f}",
-        )
+        show(key, *values[..., 0].mean(1).round(1), f"{values[..., 0].mean():.2f}", f"{values[..., 1].mean():.1f}")
 
     checks = [(f"{k} shots{end}", "cupl") for k in (*SHOTS, "1 to 16") for end in ("", ", prompts")]
     checks += [
-        (f"{b} shots{end}", f"{a} shots{end}")
-        for a in SHOTS
-        for b in SHOTS
-        if a < b
-        for end in ("", ", prompts")
+        (f"{b} shots{end}", f"{a} shots{end}") for a in SHOTS for b in SHOTS if a < b for end in ("", ", prompts")
     ]
     checks += [
         ("1 to 16 shots", "1 shots"),

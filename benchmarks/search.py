@@ -27,9 +27,7 @@ PROAPO = ps.Search("proapo")
 def imagenet(scratch: Path) -> None:
     images, classes = torch.randn(1000, 512) / 20, torch.randn(512, 1000)
     full = timed(lambda: [(images @ classes).logsumexp(1) for _ in range(200)], 3)[0] / 200
-    seconds, peak = command(
-        "search", IMAGENET, "--method", "proapo", "--groups", "all", "--out", scratch / "all"
-    )
+    seconds, peak = command("search", IMAGENET, "--method", "proapo", "--groups", "all", "--out", scratch / "all")
     candidates = json.loads((scratch / "all/run.json").read_text())["recipe"][0]["candidates"]
     show(
         "ImageNet, all classes",
@@ -48,8 +46,7 @@ def flowers(scratch: Path) -> None:
         return 100 * (batch.margin > 0).float().mean(1) + 1000 * batch.log_prob.mean(1)
 
     builtin, own = (
-        timed(lambda s=s: fitting.search(task, shots, PROAPO, s), 3)[0]
-        for s in (ps.Scoring(), ps.Scoring(mine))
+        timed(lambda s=s: fitting.search(task, shots, PROAPO, s), 3)[0] for s in (ps.Scoring(), ps.Scoring(mine))
     )
     show(
         "Flowers, 1 shot, ProAPO",

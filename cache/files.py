@@ -60,9 +60,7 @@ def _laid_out(value: object, depth: int, indent: str = "\n") -> str:
         inner = indent + " "
         if isinstance(value, list):
             return f"[{','.join(inner + _laid_out(item, depth - 1, inner) for item in value)}{indent}]"
-        items = (
-            f"{inner}{_compact(key)}: {_laid_out(item, depth - 1, inner)}" for key, item in value.items()
-        )
+        items = (f"{inner}{_compact(key)}: {_laid_out(item, depth - 1, inner)}" for key, item in value.items())
         return f"{{{','.join(items)}{indent}}}"
     return _compact(value)
 

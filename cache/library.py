@@ -83,9 +83,7 @@ class Library:
         """Each class's descriptions from the named sources, or from all the usual ones."""
         for source in sources:
             check_choice("description source", source, self.descriptions)
-        chosen = [
-            self.descriptions[source] for source in sorted(sources or self.descriptions.keys() - {COMPOSED})
-        ]
+        chosen = [self.descriptions[source] for source in sorted(sources or self.descriptions.keys() - {COMPOSED})]
         return [
             unique(as_sentence(text, name) for source in chosen for text in source.get(class_id, ()))
             for class_id, name in zip(self.classes.ids, self.classes.names, strict=True)
@@ -93,10 +91,7 @@ class Library:
 
     def renamed(self) -> list[list[str]]:
         """Each class's synonyms, as sentences."""
-        return [
-            [fill(PHOTO, synonym) for synonym in self.synonyms.get(class_id, ())]
-            for class_id in self.classes.ids
-        ]
+        return [[fill(PHOTO, synonym) for synonym in self.synonyms.get(class_id, ())] for class_id in self.classes.ids]
 
     def class_texts(self, sources: Collection[str] = ()) -> list[list[str]]:
         """Each class's descriptions and synonyms."""

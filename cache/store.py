@@ -67,9 +67,7 @@ class Cache:
             return matches[0]
         if matches:
             raise InputError(f"{self.path} holds {some(matches)}. Pick one with --model NAME or --model ID.")
-        raise InputError(
-            f"{self.path} has no vectors from {model or 'any encoder'}. It holds: {some(encoders)}."
-        )
+        raise InputError(f"{self.path} has no vectors from {model or 'any encoder'}. It holds: {some(encoders)}.")
 
     def vectors(self, encoder: EncoderInfo, modality: Modality) -> Vectors:
         slot = (encoder.id, modality)
@@ -122,9 +120,7 @@ class Cache:
     ) -> None:
         """`labels` are places in `class_ids`."""
         members = {"keys": keys, "labels": labels.astype(np.int32), "paths": list(paths)}
-        self.records.put(
-            "split", name, {"finished": True, "classes": list(class_ids), "about": about, **members}
-        )
+        self.records.put("split", name, {"finished": True, "classes": list(class_ids), "about": about, **members})
 
     def library(self) -> Library:
         def sources(kind: str) -> dict[str, Any]:

@@ -38,9 +38,7 @@ def problems(cache: Cache) -> Iterator[str]:
             yield from _shard_problems(cache.vectors(info, modality))
 
     def least_missing(keys: np.ndarray, modality: Modality) -> int:
-        return min(
-            (int((~cache.vectors(info, modality).has(keys)).sum()) for info in encoders), default=len(keys)
-        )
+        return min((int((~cache.vectors(info, modality).has(keys)).sum()) for info in encoders), default=len(keys))
 
     for name in cache.split_names():
         if not cache.is_finished(name):
@@ -48,9 +46,7 @@ def problems(cache: Cache) -> Iterator[str]:
         elif missing := least_missing(cache.split(name).keys, "image"):
             yield f"The split '{name}' lacks {missing:,} vectors."
     library = cache.library()
-    if library.templates and (
-        missing := least_missing(text_keys(t for own in library.prompts() for t in own), "text")
-    ):
+    if library.templates and (missing := least_missing(text_keys(t for own in library.prompts() for t in own), "text")):
         yield f"The library lacks {missing:,} vectors."
 
 

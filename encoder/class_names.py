@@ -7,7 +7,7 @@ from pathlib import Path
 from ..cache.classes import Classes, fold
 from ..cache.messages import InputError, log, some
 from ..cache.options import PathLike
-from .textfiles import STRUCTURED, TABLES, read_lines, read_structured, read_table, tidy
+from .textfiles import STRUCTURED, TABLES, read_lines, read_structured, read_table, tidy, whole_number
 
 MAX_CLASSES = 50_000
 COLUMNS = {
@@ -30,7 +30,7 @@ def _read_names(file: Path) -> list[str] | dict[str, str]:
         rows = read_table(file, COLUMNS, needed=1)
         if all(row.get("id", row["name"]) == row["name"] for row in rows):
             return [row["name"] for row in rows]
-        return {row["id"]: row["name"] for row in rows}
+        return {whole_number(row["id"]): row["name"] for row in rows}
     if file.suffix.lower() not in STRUCTURED:
         return read_lines(file)
     content = read_structured(file)
@@ -59,9 +59,7 @@ def _by_id(file: Path, found: Classes, names: dict[str, str]) -> Classes:
 def _in_order(file: Path, found: Classes, names: list[str]) -> Classes:
     pairs = [re.split(r"[\s,;:]+", name, maxsplit=1) for name in names]
     if all(len(pair) == 2 for pair in pairs) and set(found.ids) <= {pair[0] for pair in pairs}:
-        return _by_id(
-            file, found, {class_id: name.split(",")[0] for class_id, name in pairs}
-        )  # "n01440764 tench"
+        return _by_id(file, found, {class_id: name.split(",")[0] for class_id, name in pairs})  # "n01440764 tench"
 
     listed = Classes.named(names)
     places = {fold(readable(name)): place for place, name in enumerate(listed.ids)}
@@ -94,9 +92,7 @@ def name_classes(found: Classes, file: PathLike | None) -> Classes:
         else:
             found = _in_order(Path(file), found, names) if found else Classes.named(names)
     if len(found) > MAX_CLASSES:
-        raise InputError(
-            f"There are {len(found):,} classes, and the limit is {MAX_CLASSES:,}. Check the labels."
-        )
+        raise InputError(f"There are {len(found):,} classes, and the limit is {MAX_CLASSES:,}. Check the labels.")
     return Classes(found.ids, [readable(name) for name in found.names])
 
 
@@ -104,9 +100,7 @@ def note_oddities(classes: Classes) -> None:
     if twins := [name for name, count in Counter(map(fold, classes.names)).items() if count > 1]:
         log.warning("Two classes share each of these names, and stay two classes: %s.", some(twins))
     if len(classes) and all(re.fullmatch(r"n?\d+", name) for name in classes.names):
-        log.warning(
-            "The class names look like ids (%s). Give real names with --classes.", some(classes.names, 3)
-        )
+        log.warning("The class names look like ids (%s). Give real names with --classes.", some(classes.names, 3))
 
 
 def merge(old: Classes, new: Classes, in_use: set[str], rename: bool) -> tuple[Classes, dict[str, str]]:
@@ -127,9 +121,7 @@ def merge(old: Classes, new: Classes, in_use: set[str], rename: bool) -> tuple[C
             "One cache holds one task: name a new one, and take this one's vectors with --reuse."
         )
     given = dict(zip(ids.values(), new.names, strict=True))
-    kept = {
-        i: name for i, name in zip(old.ids, old.names, strict=True) if i in given or i in in_use or not given
-    }
+    kept = {i: name for i, name in zip(old.ids, old.names, strict=True) if i in given or i in in_use or not given}
     names = kept | {i: name for i, name in given.items() if rename or i not in kept}
     order = list(given) if given.keys() >= kept.keys() > set() and len(given) > len(kept) else list(names)
     return Classes(order, [names[class_id] for class_id in order]), ids

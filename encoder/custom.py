@@ -28,9 +28,7 @@ class PluggedEncoder:
             self._images = Halving(self._checked(self.model.encode_images))
             self._texts = Halving(self._checked(self.model.encode_texts))
         except Exception as error:
-            raise InputError(
-                f"{reference} gave no usable encoder: {type(error).__name__}: {error}"
-            ) from error
+            raise InputError(f"{reference} gave no usable encoder: {type(error).__name__}: {error}") from error
         identity = {"plugin": name}
         width = self._texts(["a photo"]).shape[1]
         self.info = EncoderInfo(identify(identity), name, None, width, scale, identity, plugin=reference)
@@ -45,9 +43,7 @@ class PluggedEncoder:
             except Exception as error:
                 raise InputError(f"{self.reference} raised {type(error).__name__}: {error}") from error
             if vectors.ndim != 2 or len(vectors) != len(inputs):
-                raise InputError(
-                    f"{self.reference} gave shape {tuple(vectors.shape)} for {len(inputs)} inputs."
-                )
+                raise InputError(f"{self.reference} gave shape {tuple(vectors.shape)} for {len(inputs)} inputs.")
             return vectors
 
         return run

@@ -18,10 +18,11 @@ from ..cache.shards import Rows
 from ..cache.store import Cache
 from .class_names import name_classes
 from .datasets.entries import split_name
+from .job import Encoded, Encoding
 from .library_files import read_sources
 from .loading import LazyEncoder
 from .options import Compute, Model, Sources
-from .pipeline import Encoded, Encoding, join_task
+from .pipeline import join_task
 from .textfiles import read_lines
 
 FEATURES = ("features", "embeddings", "image_features", "feature_list", "feats", "x", "keys")
@@ -161,9 +162,7 @@ def _chunks(features: Features) -> Iterator[np.ndarray]:
 def check_features(file: Path, features: Features) -> None:
     if not len(features) or any(part.ndim != 2 or part.dtype.kind != "f" for part in features.parts):
         first = features.parts[0]
-        raise InputError(
-            f"{file} should hold one row of floats an image, not {first.dtype} of shape {first.shape}."
-        )
+        raise InputError(f"{file} should hold one row of floats an image, not {first.dtype} of shape {first.shape}.")
     start = 0
     for chunk in _chunks(features):
         norms = np.einsum("ij,ij->i", chunk, chunk)
@@ -201,9 +200,7 @@ def import_features(
     labels: list[str | None] = [None] * len(features)
     if features.labels is not None:
         class_ids = [ids[class_id] for class_id in given.ids] or classes.ids
-        labels = [
-            class_ids[n] for n in _label_numbers(file, features.labels, len(features), given or classes)
-        ]
+        labels = [class_ids[n] for n in _label_numbers(file, features.labels, len(features), given or classes)]
     library = read_sources(sources, classes)
 
     work = Encoding(cache, LazyEncoder.for_cache(cache, model, compute))
@@ -219,7 +216,5 @@ def import_features(
     keys = [store_declared(work, chunk) for chunk in _chunks(features)]
     work.add_classes(library, not sources.images_only)
     paths = features.paths or [f"{file.name}#{row}" for row in range(len(features))]
-    work.put_split(
-        split, np.concatenate(keys), labels, paths, {"origin": os.path.abspath(file), "declared": True}
-    )
+    work.put_split(split, np.concatenate(keys), labels, paths, {"origin": os.path.abspath(file), "declared": True})
     return work.result

@@ -23,8 +23,7 @@ def settled(painter: Painter) -> Painter:
     if painter.pipeline and not painter.preset:
         return painter
     return replace(
-        PAPER,
-        **{name: value for name, value in asdict(painter).items() if value is not None and name != "preset"},
+        PAPER, **{name: value for name, value in asdict(painter).items() if value is not None and name != "preset"}
     )
 
 
@@ -33,9 +32,7 @@ def _load(painter: Painter, device_name: str | None) -> Any:
     try:
         pipeline = diffusers.DiffusionPipeline.from_pretrained(painter.pipeline, use_safetensors=True)
     except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"Cannot load the pipeline {painter.pipeline}: {str(error).splitlines()[0]}"
-        ) from error
+        raise InputError(f"Cannot load the pipeline {painter.pipeline}: {str(error).splitlines()[0]}") from error
     if "prompt" not in inspect.signature(pipeline.__call__).parameters:
         raise InputError(f"{painter.pipeline} is a {type(pipeline).__name__}, which takes no text prompt.")
     pipeline.set_progress_bar_config(disable=True)
@@ -71,9 +68,7 @@ def generate(
         progress("Generating images", done, len(missing))
         noise = torch.Generator().manual_seed(int(file.stem[:15], 16))
         try:
-            result = pipeline(
-                prompt=prompt, generator=noise, **{k: v for k, v in settings.items() if v is not None}
-            )
+            result = pipeline(prompt=prompt, generator=noise, **{k: v for k, v in settings.items() if v is not None})
         except (ValueError, TypeError) as error:
             raise InputError(f"{painter.pipeline} refused these settings: {error}") from error
         withheld = any(getattr(result, "nsfw_content_detected", None) or ())

@@ -30,9 +30,7 @@ def _strings(value: Any, file: Path, what: str) -> list[str]:
 
 def read_templates(file: Path) -> list[str]:
     if file.suffix.lower() in TABLES:
-        texts = [
-            tidy(row["text"]) for row in read_table(file, {"text": ("template", "templates", "prompt")}, 1)
-        ]
+        texts = [tidy(row["text"]) for row in read_table(file, {"text": ("template", "templates", "prompt")}, 1)]
     elif file.suffix.lower() not in STRUCTURED:
         texts = read_lines(file)
     elif isinstance(content := read_structured(file), dict):
@@ -46,9 +44,7 @@ def read_templates(file: Path) -> list[str]:
     if not templates:
         raise InputError(f"{file} holds no templates.")
     if slotless := [template for template in templates if SLOT not in template]:
-        raise InputError(
-            f"{file}: the template {slotless[0]!r} has no {{}}, {{c}} or {{class}} for the name."
-        )
+        raise InputError(f"{file}: the template {slotless[0]!r} has no {{}}, {{c}} or {{class}} for the name.")
     return templates
 
 
@@ -90,9 +86,7 @@ def read_sentences(file: Path, classes: Classes) -> Sentences:
 def _named(files: Sequence[PathLike], reserved: Sequence[str]) -> dict[str, Path]:
     """A source is called after its file."""
     paths = list(dict.fromkeys(map(Path, files)))
-    return dict(
-        zip(distinct([*reserved, *(path.stem for path in paths)])[len(reserved) :], paths, strict=True)
-    )
+    return dict(zip(distinct([*reserved, *(path.stem for path in paths)])[len(reserved) :], paths, strict=True))
 
 
 def _with_folder(sources: Sources, folder: Path) -> Sources:
@@ -111,9 +105,7 @@ def _with_folder(sources: Sources, folder: Path) -> Sources:
 
 
 def read_domains(items: Sequence[str]) -> list[str]:
-    lists = (
-        read_lines(Path(item)) if item.lower().endswith(".txt") else [tidy(item)] for item in map(str, items)
-    )
+    lists = (read_lines(Path(item)) if item.lower().endswith(".txt") else [tidy(item)] for item in map(str, items))
     return unique(word for words in lists for word in words if word)
 
 
@@ -129,10 +121,7 @@ def read_sources(sources: Sources, classes: Classes) -> Library:
         classes,
         {name: read_templates(file) for name, file in _named(sources.templates, (OPENAI, ENSEMBLE)).items()},
         read_domains(sources.domains),
-        {
-            name: read_sentences(file, classes)
-            for name, file in _named(sources.descriptions, (COMPOSED,)).items()
-        },
+        {name: read_sentences(file, classes) for name, file in _named(sources.descriptions, (COMPOSED,)).items()},
         read_sentences(Path(sources.synonyms), classes) if sources.synonyms else {},
     )
 

@@ -93,9 +93,7 @@ class Writer(Options):
         None, "The URL of an OpenAI-compatible server, or 'openai' for OpenAI's paid service.", metavar="URL"
     )
     api_key_env: str | None = option(
-        None,
-        "The variable that holds the endpoint's key. OPENAI_API_KEY is sent to OpenAI only.",
-        metavar="NAME",
+        None, "The variable that holds the endpoint's key. OPENAI_API_KEY is sent to OpenAI only.", metavar="NAME"
     )
     styles: Sequence[str] = option(STYLES, "A style of description to ask for.", flag="style", choices=STYLES)
     per_query: int = option(5, "Items to ask for in each query.", least=1)
@@ -108,9 +106,7 @@ class Writer(Options):
 class Painter(Options):
     """The text-to-image pipeline that generates a support set."""
 
-    pipeline: str | None = option(
-        None, "A diffusers model id or folder. Default: the paper's, with its settings."
-    )
+    pipeline: str | None = option(None, "A diffusers model id or folder. Default: the paper's, with its settings.")
     preset: str | None = option(
         None, "paper: Stable Diffusion 1.4, guidance 9.5, 85 steps, 512 pixels.", choices=(None, "paper")
     )

@@ -59,9 +59,7 @@ def spread(
         with workers(1, scheduler) as count:
             # Small enough that a lost worker costs little, and large enough to repay opening the cache.
             pieces = _pieces(items, max(4 * count, len(items) // 8192))
-            return sum(
-                run_tasks("Encoding on the cluster", [delayed(task)(p, cache, encoder) for p in pieces])
-            )
+            return sum(run_tasks("Encoding on the cluster", [delayed(task)(p, cache, encoder) for p in pieces]))
     from .devices import find_devices
 
     devices = find_devices(encoder.compute.device)
@@ -69,8 +67,6 @@ def spread(
         return task(items, cache, encoder)
     jobs = encoder.compute.jobs or max(1, cpu_count() // len(devices))
     copies = (replace(encoder, compute=replace(encoder.compute, device=str(d), jobs=jobs)) for d in devices)
-    tasks = [
-        delayed(task)(p, cache, copy) for p, copy in zip(_pieces(items, len(devices)), copies, strict=False)
-    ]
+    tasks = [delayed(task)(p, cache, copy) for p, copy in zip(_pieces(items, len(devices)), copies, strict=False)]
     with workers(len(devices), None):
         return sum(run_tasks("Encoding on the GPUs", tasks))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,13 @@ def read_text(path: Path) -> str:
 
 
 def tidy(text: str) -> str:
-    return " ".join(text.replace("\u200b", "").split())
+    """Without what cannot be seen: extra spaces, NULs, zero-width spaces and a terminal's colour codes."""
+    return " ".join(re.sub(r"[\0\u200b]|\x1b\[[\d;]*m", "", text).split())
+
+
+def whole_number(text: str) -> str:
+    """A spreadsheet or a column with gaps turns the label 3 into 3.0."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
 def read_lines(path: Path) -> list[str]:
@@ -68,9 +75,7 @@ def read_structured(path: Path) -> Any:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
-    for row in csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    ):
+    for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True):
         cells = [cell.strip() for cell in row]
         if any(cells):
             yield cells
@@ -88,9 +93,7 @@ def read_table(path: Path, columns: Mapping[str, Collection[str]], needed: int) 
     text, required = read_text(path), list(columns)[:needed]
     headers = []
     for delimiter in ",;\t|":
-        for line, row in enumerate(
-            csv.reader(text[:65536].splitlines()[:HEADER_WITHIN], delimiter=delimiter)
-        ):
+        for line, row in enumerate(csv.reader(text[:65536].splitlines()[:HEADER_WITHIN], delimiter=delimiter)):
             found = find_columns(row, columns)
             if all(role in found for role in required):
                 headers.append((len(found), -line, delimiter, row, found))
@@ -104,8 +107,6 @@ def read_table(path: Path, columns: Mapping[str, Collection[str]], needed: int) 
         raise InputError(f"{path} is not a valid table: {error}. Check its quotes.") from error
     for row in rows:
         if any(row[len(header) :]):
-            raise InputError(
-                f"{path} has a row with more cells than the header: {row}. Put its text in quotes."
-            )
+            raise InputError(f"{path} has a row with more cells than the header: {row}. Put its text in quotes.")
     body = (row for row in rows if find_columns(row, columns) != found)  # joined exports repeat the header
     return [{role: row[at] if at < len(row) else "" for role, at in found.items()} for row in body]

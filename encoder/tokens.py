@@ -48,6 +48,4 @@ class Tokenizer:
             return False
         if self.words is not None:
             return len(self._ids(text, self.words)) > self.context - 2
-        # With one more place, a text that fits ends in padding, as the empty text does.
-        longer = self.inner([text, ""], context_length=self.context + 1)
-        return bool((longer[0, -2:] != longer[1, -2:]).all())
+        return not self.inner([text]).equal(self.inner([text], context_length=self.context + 1)[:, :-1])

@@ -11,7 +11,7 @@ import xxhash
 from torch.overrides import TorchFunctionMode
 
 from ..cache.encoders import EncoderInfo, canonical, identify
-from ..cache.messages import InputError, check_choice, log, some
+from ..cache.messages import InputError, check_choice, log, require, some
 
 
 class _SkipRandomInit(TorchFunctionMode):
@@ -38,9 +38,7 @@ def _resolve(name: str, pretrained: str | None) -> tuple[str, str | None, bool]:
         )
     if pretrained and Path(pretrained).is_file():
         if not name.endswith("-quickgelu") and f"{name}-quickgelu" in open_clip.list_models():
-            log.warning(
-                "%s runs with GELU. If it derives from OpenAI's weights, name %s-quickgelu.", pretrained, name
-            )
+            log.warning("%s runs with GELU. If it derives from OpenAI's weights, name %s-quickgelu.", pretrained, name)
         return name, pretrained, False
     tags = open_clip.list_pretrained_tags_by_model(name)
     pretrained = pretrained or ("openai" if "openai" in tags or not tags else tags[0])
@@ -52,9 +50,17 @@ def _resolve(name: str, pretrained: str | None) -> tuple[str, str | None, bool]:
 def _weights_hash(model: torch.nn.Module) -> str:
     """Of the values alone, so that it holds across file formats and renamed parameters."""
     tensors = (t for t in model.state_dict().values() if t.is_floating_point())
-    return sha256(
-        b"".join(sorted(xxhash.xxh3_128_digest(t.contiguous().numpy()) for t in tensors))
-    ).hexdigest()
+    return sha256(b"".join(sorted(xxhash.xxh3_128_digest(t.contiguous().numpy()) for t in tensors))).hexdigest()
+
+
+def _tokenizer(name: str, config: dict[str, Any]) -> Any:
+    repository = config.get("text_cfg", {}).get("hf_tokenizer_name")
+    if not repository:
+        return open_clip.get_tokenizer(name)
+    transformers = require("transformers", "transformers")
+    # timm's repositories have no config.json. Looking for one fails offline and behind a mirror.
+    known = {"config": transformers.PretrainedConfig()} if repository.startswith("timm/") else {}
+    return open_clip.get_tokenizer(name, **known)
 
 
 def load_open_clip(name: str, pretrained: str | None) -> tuple[Any, Any, EncoderInfo]:
@@ -62,10 +68,9 @@ def load_open_clip(name: str, pretrained: str | None) -> tuple[Any, Any, Encoder
     name, pretrained, quick_gelu = _resolve(name, pretrained)
     try:
         with _SkipRandomInit():
-            model = open_clip.create_model(
-                name, pretrained, force_quick_gelu=quick_gelu, require_pretrained=True
-            )
-        tokenizer, config = open_clip.get_tokenizer(name), open_clip.get_model_config(name)
+            model = open_clip.create_model(name, pretrained, force_quick_gelu=quick_gelu, require_pretrained=True)
+        config = open_clip.get_model_config(name)
+        tokenizer = _tokenizer(name, config)
     except Exception as error:  # each hub, file format and tower has errors of its own
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"Cannot load {name} ({pretrained or 'its own weights'}): {cause}") from error
@@ -78,8 +83,4 @@ def load_open_clip(name: str, pretrained: str | None) -> tuple[Any, Any, Encoder
     }
     identity = json.loads(json.dumps(identity))
     scale = float(model.logit_scale.exp())
-    return (
-        model,
-        tokenizer,
-        EncoderInfo(identify(identity), name, pretrained, config["embed_dim"], scale, identity),
-    )
+    return (model, tokenizer, EncoderInfo(identify(identity), name, pretrained, config["embed_dim"], scale, identity))

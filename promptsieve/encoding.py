@@ -15,10 +15,10 @@ from .encoder import describe as describing
 from .encoder import features, pipeline
 from .encoder.class_names import name_classes
 from .encoder.datasets import read_dataset
+from .encoder.job import Encoded, Encoding
 from .encoder.library_files import read_domains
 from .encoder.loading import LazyEncoder
 from .encoder.options import Compute, Layout, Model, Sources, Spread, Writer
-from .encoder.pipeline import Encoded, Encoding
 
 if TYPE_CHECKING:
     from .search.runs import Run
@@ -34,9 +34,7 @@ def _composed(run: "Run", library: Library) -> Library:
     templates = [template for template, _ in weights.most_common(COMPOSED_TEMPLATES)] or [PHOTO]
     described = library.described()
     if not any(described):
-        raise InputError(
-            "--compose needs descriptions, and the cache has none. Add some with --descriptions."
-        )
+        raise InputError("--compose needs descriptions, and the cache has none. Add some with --descriptions.")
     pairs = {
         class_id: [f"{fill(template, name).rstrip('. ')}. {text}" for template in templates for text in texts]
         for class_id, name, texts in zip(library.classes.ids, library.classes.names, described, strict=True)
@@ -81,9 +79,7 @@ def encode(
         work.add_library(_composed(run, store.library()))
     else:
         plain = (fill(PHOTO, name) for name in store.classes().names)  # what a run is compared with
-        work.add_texts(
-            unique([*plain, *(prompt.text for prompts in run.prompts.by_class for prompt in prompts)])
-        )
+        work.add_texts(unique([*plain, *(prompt.text for prompts in run.prompts.by_class for prompt in prompts)]))
     return work.result
 
 

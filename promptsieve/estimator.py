@@ -77,9 +77,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
             )
         named, lookup = y.dtype.kind in "OUS", task.classes.lookup()
         labels = [lookup.get(fold(str(v)), [-1])[0] if named else int(v) for v in given]
-        if strangers := [
-            v for v, label in zip(given, labels, strict=True) if not 0 <= label < len(task.classes)
-        ]:
+        if strangers := [v for v, label in zip(given, labels, strict=True) if not 0 <= label < len(task.classes)]:
             raise InputError(f"These labels are none of the {len(task.classes)} classes: {some(strangers)}.")
         # Classes with no image can still be predicted, from their prompts.
         spelling = dict(enumerate(task.classes.ids if named else range(len(task.classes)))) | dict(
@@ -96,9 +94,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        logits = self.run_.classifier.logits(
-            torch.tensor(validate_data(self, X, dtype=np.float32, reset=False))
-        )
+        logits = self.run_.classifier.logits(torch.tensor(validate_data(self, X, dtype=np.float32, reset=False)))
         return logits.double().softmax(1).numpy()[:, self._columns]
 
     def predict(self, X: Any) -> np.ndarray:

@@ -50,10 +50,7 @@ def export(run: Run | PathLike, out: PathLike | None = None, overwrite: bool = F
         "pretrained": run.encoder.pretrained or "",
         "classes": json.dumps(run.classes.names),
     }
-    vectors = {
-        "class_vectors": tensors["class_vectors"],
-        "logit_scale": tensors["scale"] / tensors["temperature"],
-    }
+    vectors = {"class_vectors": tensors["class_vectors"], "logit_scale": tensors["scale"] / tensors["temperature"]}
     write_bytes(folder / "class_vectors.safetensors", safetensors.torch.save(vectors, about))
     write_bytes(folder / "classifier.safetensors", safetensors.torch.save(tensors, about))
     sentences = ([prompt.text for prompt in prompts if prompt.weight > 0] for prompts in run.prompts.by_class)
@@ -61,15 +58,8 @@ def export(run: Run | PathLike, out: PathLike | None = None, overwrite: bool = F
     missing = _left_behind(run)
     for name, parts in missing.items():
         if parts:
-            log.warning(
-                "%s cannot carry %s, so its predictions differ from the run's.", name, " or ".join(parts)
-            )
-    return {
-        "out": str(folder),
-        "model": about["model"],
-        "pretrained": run.encoder.pretrained,
-        "cannot_carry": missing,
-    }
+            log.warning("%s cannot carry %s, so its predictions differ from the run's.", name, " or ".join(parts))
+    return {"out": str(folder), "model": about["model"], "pretrained": run.encoder.pretrained, "cannot_carry": missing}
 
 
 def load_classifier(path: PathLike) -> Classifier:
@@ -78,6 +68,4 @@ def load_classifier(path: PathLike) -> Classifier:
     try:
         return Classifier.from_tensors(safetensors.torch.load_file(file))
     except (KeyError, OSError, safetensors.SafetensorError) as error:
-        raise InputError(
-            f"{file} is not a promptsieve classifier: {type(error).__name__}: {error}"
-        ) from error
+        raise InputError(f"{file} is not a promptsieve classifier: {type(error).__name__}: {error}") from error

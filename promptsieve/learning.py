@@ -73,13 +73,7 @@ def evaluate(
     task, run = task_and_run(cache, run, reading)
     run = evaluation.on_encoder(task, run)
     metrics, _ = evaluation.score(task, run, evaluation.unseen(task, run, split))
-    return {
-        "name": run.name,
-        "split": split,
-        "oracle": run.oracle,
-        "classes": run.classes.names,
-        "metrics": metrics,
-    }
+    return {"name": run.name, "split": split, "oracle": run.oracle, "classes": run.classes.names, "metrics": metrics}
 
 
 def rescore(

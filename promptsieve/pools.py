@@ -11,9 +11,10 @@ from .cache.messages import InputError, some
 from .cache.store import Cache
 from .encoder.datasets import read_dataset
 from .encoder.features import embedding_files, read_clip_retrieval
+from .encoder.image_job import add_files
+from .encoder.job import Encoding
 from .encoder.loading import LazyEncoder
 from .encoder.options import Layout, Model
-from .encoder.pipeline import Encoding
 from .search.neighbours import CachedRows, NumpyRows, Rows
 from .search.task import Task
 
@@ -44,25 +45,18 @@ def _other_cache(path: Path, ours: LazyEncoder, pool_model: str | None) -> Image
     if not splits:
         raise InputError(f"{path} has no images but its test split, which is never retrieved from.")
     encoder = (
-        ours
-        if info.id == ours.info.id
-        else LazyEncoder(info, Model(pool_model if info.plugin else None), ours.compute)
+        ours if info.id == ours.info.id else LazyEncoder(info, Model(pool_model if info.plugin else None), ours.compute)
     )
-    return _of_cache(
-        cache, encoder, np.concatenate([s.keys for s in splits]), [p for s in splits for p in s.paths]
-    )
+    return _of_cache(cache, encoder, np.concatenate([s.keys for s in splits]), [p for s in splits for p in s.paths])
 
 
 def _clip_retrieval(folder: Path, work: Encoding, pool_model: str | None) -> ImagePool:
-    encoder = (
-        LazyEncoder.for_cache(work.cache, Model(pool_model), work.encoder.compute)
-        if pool_model
-        else work.encoder
-    )
+    encoder = LazyEncoder.for_cache(work.cache, Model(pool_model), work.encoder.compute) if pool_model else work.encoder
     found = read_clip_retrieval(folder)
     if widths := {part.shape[-1] for part in found.parts} - {encoder.info.width}:
         raise InputError(
-            f"{folder} has vectors of width {some(widths)}, and {encoder.info} makes {encoder.info.width}. Name its model with --pool-model."
+            f"{folder} has vectors of width {some(widths)}, and {encoder.info} makes {encoder.info.width}. "
+            "Name its model with --pool-model."
         )
     assert found.paths is not None
     pool = ImagePool(NumpyRows([file.absolute() for file in embedding_files(folder)]), encoder, found.paths)
@@ -84,9 +78,7 @@ def open_pool(pool: str, task: Task, work: Encoding, pool_model: str | None) -> 
     if embedding_files(path):
         return _clip_retrieval(path, work, pool_model)
     if not path.exists():
-        raise InputError(
-            f"The pool {pool} is no path, and none of the cache's splits: {some(cache.split_names())}."
-        )
+        raise InputError(f"The pool {pool} is no path, and none of the cache's splits: {some(cache.split_names())}.")
     if (
         POOL_SPLIT in cache.split_names()
         and cache.is_finished(POOL_SPLIT)
@@ -99,7 +91,7 @@ def open_pool(pool: str, task: Task, work: Encoding, pool_model: str | None) -> 
     images = [entry.image for name, entries in dataset.splits.items() if name != "test" for entry in entries]
     if not images:
         raise InputError(f"{pool} holds only test images, which are never retrieved.")
-    places, keys = work.add_files(POOL_SPLIT, images)
+    places, keys = add_files(work, POOL_SPLIT, images)
     paths = [images[at].path for at in places.tolist()]
     work.put_split(POOL_SPLIT, keys, [None] * len(keys), paths, {"origin": dataset.origin, "pool": True})
     return replace(_of_cache(cache, work.encoder, keys, paths), split=POOL_SPLIT)

@@ -62,9 +62,7 @@ def predict(
     encoder = LazyEncoder(run.encoder, model, compute).load()
 
     def readable() -> Iterator[tuple[str, Loaded]]:
-        for file, loaded in zip(
-            files, load_all([Wanted(file) for file in files], encoder, compute.jobs), strict=True
-        ):
+        for file, loaded in zip(files, load_all([Wanted(file) for file in files], encoder, compute.jobs), strict=True):
             if loaded.problem:
                 result.skipped[file.path] = loaded.problem
             else:

@@ -29,9 +29,7 @@ class ProgressBars(logging.Handler):
         if self.bar is None or (self.bar.desc, self.bar.total) != (label, total) or done < self.bar.n:
             self.finish()
             live = sys.stderr.isatty() or "ipykernel" in sys.modules  # a log file gets an update now and then
-            self.bar = tqdm(
-                desc=label, total=total, initial=done, delay=1, mininterval=0.1 if live else 5, unit=""
-            )
+            self.bar = tqdm(desc=label, total=total, initial=done, delay=1, mininterval=0.1 if live else 5, unit="")
         self.bar.update(done - self.bar.n)
         if done == total:
             self.finish()

@@ -53,9 +53,7 @@ def _progress(journal: Journal) -> dict[str, Any]:
     low, high = finite.min(), finite.max()
 
     def line(values: np.ndarray) -> str:
-        return " ".join(
-            f"{600 * at / max(1, len(scores) - 1):.1f},{150 * (1 - values[at]):.1f}" for at in shown
-        )
+        return " ".join(f"{600 * at / max(1, len(scores) - 1):.1f},{150 * (1 - values[at]):.1f}" for at in shown)
 
     return {
         "score": line((np.clip(scores, low, high) - low) / max(high - low, 1e-9)),
@@ -73,14 +71,10 @@ def _classes(run: Run, journal: Journal | None) -> list[list[Any]]:
     for label, (name, prompts) in enumerate(zip(run.classes.names, run.prompts.by_class, strict=True)):
         kept = {prompt.text for prompt in prompts}
         dropped = [text for text in journal.wording.texts[label] if text not in kept] if journal else []
-        templates = (
-            sum(fill(template, name) not in kept for template in journal.wording.templates) if journal else 0
-        )
+        templates = sum(fill(template, name) not in kept for template in journal.wording.templates) if journal else 0
         accuracy = run.metrics and run.metrics["per_class_accuracy"][label]
         weighted = [[round(prompt.weight, 3), prompt.text] for prompt in prompts]
-        rows.append(
-            [name, accuracy, weighted, dropped[:MOST_DROPPED], max(0, len(dropped) - MOST_DROPPED), templates]
-        )
+        rows.append([name, accuracy, weighted, dropped[:MOST_DROPPED], max(0, len(dropped) - MOST_DROPPED), templates])
     return rows
 
 
@@ -121,10 +115,7 @@ def _section(run: Run, title: str) -> dict[str, Any]:
         "run": run,
         "results": run.compared | {run.name: run.metrics} if run.metrics else {},
         "progress": _progress(journal) if journal and journal.steps else None,
-        "pairs": [
-            (names[true], names[predicted], count, count / totals[true])
-            for true, predicted, count in confused
-        ],
+        "pairs": [(names[true], names[predicted], count, count / totals[true]) for true, predicted, count in confused],
         "mistakes": [m | {"image": image} for m in run.mistakes if (image := _thumbnail(m["path"]))],
         "support": _support(run),
         "data": {"classes": _classes(run, journal), "confusion": confusion},

@@ -18,9 +18,10 @@ from .cache.store import Cache
 from .encoder import generation
 from .encoder.datasets.entries import SPLITS, ImageFile
 from .encoder.features import store_declared
+from .encoder.image_job import add_files
+from .encoder.job import Encoding
 from .encoder.loading import LazyEncoder
 from .encoder.options import Compute, Model, Painter, Spread
-from .encoder.pipeline import Encoding
 from .pools import POOL_SPLIT, ImagePool, open_pool
 from .search import support as sus
 from .search.images import Images
@@ -42,13 +43,9 @@ class SupportSet:
 
 def _begin(cache: PathLike, name: str, model: Model, compute: Compute) -> tuple[Task, Encoding]:
     store = Cache(cache)
-    taken = (
-        name in store.split_names() and store.is_finished(name) and "support" not in store.split(name).about
-    )
+    taken = name in store.split_names() and store.is_finished(name) and "support" not in store.split(name).about
     if taken or name in (*SPLITS, POOL_SPLIT):
-        raise InputError(
-            f"'{name}' names a split that is no support set. Give the support set another --name."
-        )
+        raise InputError(f"'{name}' names a split that is no support set. Give the support set another --name.")
     work = Encoding(store, LazyEncoder.for_cache(store, model, compute))
     task = Task(cache, Reading(work.encoder.info.id))
     task.check_classes()
@@ -59,13 +56,9 @@ def _finish(
     task: Task, work: Encoding, name: str, images: Images, paths: list[str], about: dict[str, Any]
 ) -> SupportSet:
     if not len(images):
-        raise InputError(
-            "No image is left for the support set: each was unreadable, withheld or a test image."
-        )
+        raise InputError("No image is left for the support set: each was unreadable, withheld or a test image.")
     sizes = images.counts(len(task.classes)).tolist()
-    if short := [
-        f"{c} ({n})" for c, n in zip(task.classes.names, sizes, strict=True) if n < about["per_class"]
-    ]:
+    if short := [f"{c} ({n})" for c, n in zip(task.classes.names, sizes, strict=True) if n < about["per_class"]]:
         log.warning("These classes have fewer than %d support images: %s.", about["per_class"], some(short))
     diversity = sus.diversity(images.vectors, images.labels, len(task.classes))
     labels = [task.classes.ids[label] for label in images.labels.tolist()]
@@ -108,9 +101,7 @@ def _choose(
     if pool.encoder.info.id == task.encoder.id:
         usable &= ~sus.copies_of(vectors, _test_vectors(task), similarity).numpy()
     prompts, ranks = usable[places].nonzero()
-    similarities = np.stack(
-        [(vectors[own] @ query).numpy() for own, query in zip(places, queries, strict=True)]
-    )
+    similarities = np.stack([(vectors[own] @ query).numpy() for own, query in zip(places, queries, strict=True)])
     labels = np.repeat(np.arange(len(by_class)), [len(own) for own in by_class])
     offers = sus.Offers(
         (usable.cumsum() - 1)[places[prompts, ranks]], prompts, labels[prompts], similarities[prompts, ranks]
@@ -171,26 +162,17 @@ def retrieve_support(
     else:
         if not any(map(os.path.isfile, paths)):
             raise InputError(
-                f"The pool was embedded by {source.encoder.info}, so {task.encoder} needs its image files. {paths[0]} is not there."
+                f"The pool was embedded by {source.encoder.info}, so {task.encoder} needs its image files. "
+                f"{paths[0]} is not there."
             )
-        places, keys = work.add_files(name, [ImageFile(os.path.abspath(path)) for path in paths])
+        places, keys = add_files(work, name, [ImageFile(os.path.abspath(path)) for path in paths])
         images = task.read_keys(keys, labels[places], "retrieved images")
-        fresh = (
-            ~sus.copies_of(images.vectors, _test_vectors(task), sus.copy_similarity(images.vectors))
-        ).nonzero()[:, 0]
+        fresh = (~sus.copies_of(images.vectors, _test_vectors(task), sus.copy_similarity(images.vectors))).nonzero()[
+            :, 0
+        ]
         images, paths = images[fresh], [paths[at] for at in places[fresh.numpy()]]
-    about = {
-        "how": "retrieved",
-        "pool": str(pool),
-        "search": how,
-        "strategy": strategy,
-        "per_class": options.per_class,
-    }
-    return replace(
-        _finish(task, work, name, images, paths, about),
-        url_list=url_list,
-        pool_split=source.split,
-    )
+    about = {"how": "retrieved", "pool": str(pool), "search": how, "strategy": strategy, "per_class": options.per_class}
+    return replace(_finish(task, work, name, images, paths, about), url_list=url_list, pool_split=source.split)
 
 
 def generate_support(
@@ -212,7 +194,7 @@ def generate_support(
     made = np.flatnonzero([file is not None for file in files])
     if not len(made):
         raise InputError("The pipeline's safety checker withheld every image.")
-    places, keys = work.add_files(name, [ImageFile(str(files[at])) for at in made])
+    places, keys = add_files(work, name, [ImageFile(str(files[at])) for at in made])
     images = task.read_keys(keys, made[places] // options.per_class, "generated images")
     about = {
         "how": "generated",

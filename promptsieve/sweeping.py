@@ -1,12 +1,7 @@
 """Runs every combination in a small config, and gives one table."""
 
-import json
 import statistics
-from contextlib import suppress
-from dataclasses import dataclass, fields
 from functools import lru_cache
-from hashlib import sha256
-from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,74 +11,16 @@ from joblib import cpu_count, delayed
 
 from .cache.classes import distinct
 from .cache.files import read_json, write_bytes, write_json
-from .cache.messages import InputError, check_choice, check_least, progress_log
+from .cache.messages import check_least, progress_log
 from .cache.options import PathLike
 from .cache.store import Cache
 from .encoder.spread import run_tasks, workers
-from .encoder.textfiles import read_structured
 from .search import evaluation, fitting
-from .search.options import BASELINES, Head, Reading, Scoring, Search, Shots
+from .search.options import Reading
 from .search.runs import SUMMARY
-from .search.scoring import Score
 from .search.task import Task
+from .sweep_config import GROUPS, Method, read_config
 from .tables import as_csv, as_markdown
-
-AXES: dict[str, Any] = {
-    "caches": None,
-    "methods": ["sieve"],
-    "shots": [None],
-    "seeds": [Shots.seed],
-    "scores": [Scoring.score],
-}
-VERSION = version("promptsieve")
-GROUPS = (Shots, Search, Scoring, Head, Reading)
-
-
-@dataclass(frozen=True)
-class Method:
-    """A row's options: any of `search` and `adapt`, by their names on the command line."""
-
-    name: str
-    prompts: str  # a search method or a baseline
-    options: dict[str, Any]
-
-    @classmethod
-    def parse(cls, name: str, given: Any) -> "Method":
-        """ "proapo + tipx" is short for {prompts: proapo, head: tipx}."""
-        if isinstance(given, str):
-            prompts, _, head = (part.strip() for part in given.partition(" + "))
-            given = {"prompts": prompts, "head": head or "none"}
-        if not isinstance(given, dict):
-            raise InputError(f"The method {name} should be a name or a map of options, not {given!r}.")
-        options = {str(key).replace("-", "_"): value for key, value in given.items()}
-        prompts = options.pop("prompts", options.pop("method", Search.method))
-        check_choice("search method or baseline", prompts, [*fitting.METHODS, *BASELINES])
-        flags = [field.metadata.get("flag", field.name) for kind in GROUPS for field in fields(kind)]
-        for key in options:
-            check_choice("option", key, flags)
-        return cls(
-            name,
-            prompts,
-            {"head": "none"} | options | ({"method": prompts} if prompts in fitting.METHODS else {}),
-        )
-
-    def build(self, kind: type, axes: dict[str, Any]) -> Any:
-        options = axes | self.options
-        flags = {field.name: field.metadata.get("flag", field.name) for field in fields(kind)}
-        try:
-            return kind(**{name: options[flag] for name, flag in flags.items() if flag in options})
-        except TypeError as error:
-            raise InputError(f"The method {self.name} has an option of the wrong type: {error}") from error
-
-    def fingerprint(self, axes: dict[str, Any], state: str, split: str) -> str:
-        """A hash of all that a result depends on. `state` stands for the cache's contents."""
-        shots, search, scoring, head, reading = (self.build(kind, axes) for kind in GROUPS)
-        depends: list[Any] = [VERSION, state, split, self.prompts, reading]
-        if self.prompts in fitting.METHODS:
-            depends += [shots, search, Score(scoring).record()]
-        if head != Head("none"):
-            depends += [shots, head]
-        return sha256(repr(depends).encode()).hexdigest()[:24]
 
 
 @lru_cache(maxsize=1)
@@ -114,42 +51,6 @@ def _run_cells(cache: str, state: str, axes: dict[str, Any], split: str, cells: 
     finally:
         torch.set_num_threads(threads)
         progress_log.disabled = was_quiet
-
-
-def _numbers(value: Any) -> Any:
-    """The config is read as text. This gives its numbers, booleans and nulls their types."""
-    if isinstance(value, dict):
-        return {key: _numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_numbers(item) for item in value]
-    with suppress(ValueError, TypeError):
-        return json.loads(value)
-    return value
-
-
-def _read_config(file: Path) -> dict[str, Any]:
-    config = read_structured(file)
-    if not isinstance(config, dict) or not config.get("caches"):
-        raise InputError(
-            f"{file} should map 'caches', and any of methods, shots, seeds and scores, to lists."
-        )
-    for key in config:
-        check_choice(f"setting in {file} named", key, [*AXES, "split"])
-    config = AXES | config
-    config |= {key: [config[key]] for key in AXES if not isinstance(config[key], list | dict)}
-    methods = config["methods"]
-    named = methods.items() if isinstance(methods, dict) else ((str(name), name) for name in methods)
-    # Paths start from the config's folder, or else from the current one.
-    caches = [
-        file.parent / path if (file.parent / path).exists() else Path(path)
-        for path in map(str, config["caches"])
-    ]
-    return config | {
-        "caches": [path.resolve() for path in caches],
-        "methods": [Method.parse(name, _numbers(given)) for name, given in named],
-        "shots": [None if count == "all" else count for count in _numbers(config["shots"])],
-        "seeds": _numbers(config["seeds"]),
-    }
 
 
 def _spread(values: list[float]) -> tuple[float, float]:
@@ -197,7 +98,7 @@ def sweep(
     where it stopped, and repeats only what has changed. `out` gets table.csv and table.md.
     """
     check_least("jobs", jobs, 1)
-    plan, folder = _read_config(Path(config)), Path(out or f"{Path(config).stem}-results").absolute()
+    plan, folder = read_config(Path(config)), Path(out or f"{Path(config).stem}-results").absolute()
     split = plan.get("split", "test")
     rows: dict[tuple[Any, ...], list[list[Path]]] = {
         (method.name, shots, score): [[] for _ in plan["caches"]]
@@ -221,15 +122,10 @@ def sweep(
         with workers(jobs or min(cpu_count(), 1 + len(tasks) // 4), scheduler):
             run_tasks("Sweeping", tasks)
 
-    results = {
-        row: [[read_json(file) for file in files] for files in by_cache] for row, by_cache in rows.items()
-    }
-    records, markdown = _tables(
-        distinct(cache.name.removesuffix(".cache") for cache in plan["caches"]), results
-    )
+    results = {row: [[read_json(file) for file in files] for files in by_cache] for row, by_cache in rows.items()}
+    records, markdown = _tables(distinct(cache.name.removesuffix(".cache") for cache in plan["caches"]), results)
     write_bytes(
-        folder / "table.csv",
-        (as_csv([list(records[0]), *(list(r.values()) for r in records)]) + "\n").encode(),
+        folder / "table.csv", (as_csv([list(records[0]), *(list(r.values()) for r in records)]) + "\n").encode()
     )
     write_bytes(folder / "table.md", f"{markdown}\n".encode())
     return {"out": str(folder), "computed": len(planned), "rows": records, "markdown": markdown}

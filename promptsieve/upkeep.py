@@ -25,12 +25,7 @@ def _split_info(cache: Cache, name: str) -> dict[str, Any]:
     if not cache.is_finished(name):
         return {"finished": False}
     split = cache.split(name)
-    return {
-        "finished": True,
-        "images": len(split.keys),
-        "labelled": int((split.labels >= 0).sum()),
-        **split.about,
-    }
+    return {"finished": True, "images": len(split.keys), "labelled": int((split.labels >= 0).sum()), **split.about}
 
 
 def cache_info(cache: PathLike) -> dict[str, Any]:
@@ -58,9 +53,7 @@ def cache_info(cache: PathLike) -> dict[str, Any]:
         "library": {
             "templates": {name: len(templates) for name, templates in library.templates.items()},
             "domains": list(library.domains),
-            "descriptions": {
-                name: sum(map(len, texts.values())) for name, texts in library.descriptions.items()
-            },
+            "descriptions": {name: sum(map(len, texts.values())) for name, texts in library.descriptions.items()},
             "synonyms": sum(map(len, library.synonyms.values())),
         },
         "encoders": encoders,
@@ -94,9 +87,7 @@ def _to_hdf5(out: Path, vectors: Vectors, splits: dict[str, Split], about: dict[
         file.create_dataset("classes", data=about["classes"], dtype=h5py.string_dtype())
         for name, split in splits.items():
             group = file.create_group(f"splits/{name}")
-            features = group.create_dataset(
-                "features", (len(split.keys), about["encoder"]["width"]), np.float16
-            )
+            features = group.create_dataset("features", (len(split.keys), about["encoder"]["width"]), np.float16)
             norms = group.create_dataset("norms", len(split.keys), np.float32)
             for rows, found in _pieces(vectors, split):
                 features[rows], norms[rows] = found.vectors, found.norms
@@ -112,9 +103,7 @@ def _to_numpy(out: Path, vectors: Vectors, splits: dict[str, Split], about: dict
         norms, names = np.empty(len(split.keys), np.float32), [*about["classes"], None]
         with staged(out / f"{name}.npy") as temporary, temporary.open("wb") as file:
             shape = len(split.keys), about["encoder"]["width"]
-            np.lib.format.write_array_header_1_0(
-                file, {"descr": "<f2", "fortran_order": False, "shape": shape}
-            )
+            np.lib.format.write_array_header_1_0(file, {"descr": "<f2", "fortran_order": False, "shape": shape})
             for rows, found in _pieces(vectors, split):
                 file.write(found.vectors.data)
                 norms[rows] = found.norms
@@ -131,11 +120,7 @@ def _to_numpy(out: Path, vectors: Vectors, splits: dict[str, Split], about: dict
 
 
 def export_cache(
-    cache: PathLike,
-    out: PathLike,
-    splits: Sequence[str] = (),
-    model: str | None = None,
-    overwrite: bool = False,
+    cache: PathLike, out: PathLike, splits: Sequence[str] = (), model: str | None = None, overwrite: bool = False
 ) -> dict[str, int]:
     """Write image features as one HDF5 file if `out` ends in .h5, or else as a folder of .npy and Parquet."""
     store, out = Cache(cache), Path(out)
@@ -144,18 +129,11 @@ def export_cache(
     safe = distinct(re.sub(r"[^\w.-]|^\.", "_", name) for name in names)
     chosen = dict(zip(safe, map(store.split, names), strict=True))
     write = _to_hdf5 if out.suffix.lower() in (".h5", ".hdf5") else _to_numpy
-    write(
-        out,
-        store.vectors(info, "image"),
-        chosen,
-        {"encoder": asdict(info), "classes": list(store.classes().names)},
-    )
+    write(out, store.vectors(info, "image"), chosen, {"encoder": asdict(info), "classes": list(store.classes().names)})
     return {name: len(split.keys) for name, split in chosen.items()}
 
 
-def load_features(
-    cache: PathLike, split: str = "train", model: str | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+def load_features(cache: PathLike, split: str = "train", model: str | None = None) -> tuple[np.ndarray, np.ndarray]:
     """A whole split's raw features (n, D) in float32, and its labels: places in the class list, or -1."""
     store = Cache(cache)
     members = store.split(split)

@@ -53,9 +53,7 @@ def run(
     check_out(out, overwrite)
     Score(scoring)  # a wrong name is refused now, not after the encoding
     if writer is not None:
-        encode(
-            data, cache, Sources(images_only=True), model=model, layout=layout, compute=compute, spread=spread
-        )
+        encode(data, cache, Sources(images_only=True), model=model, layout=layout, compute=compute, spread=spread)
         library = sources.library or Path(cache) / "library"
         describe(cache, library, writer, sources.domains)
         sources = replace(sources, library=library)
@@ -104,6 +102,4 @@ def demo(out: PathLike | None = None, *, compute: Compute = Compute(), overwrite
         sources = Sources(
             descriptions=[DEMO / "descriptions.json"], synonyms=DEMO / "synonyms.json", domains=["clothing"]
         )
-        return run(
-            work / "images", work / "cache", out, sources, Shots(16), compute=compute, overwrite=overwrite
-        )
+        return run(work / "images", work / "cache", out, sources, Shots(16), compute=compute, overwrite=overwrite)

@@ -25,9 +25,7 @@ def minimise(loss: Callable[[Tensor], Tensor], start: Tensor, steps: int) -> Ten
             shares.append(move @ direction / curvature)
             direction = direction - shares[-1] * change
         direction *= (
-            history[-1][2] / history[-1][1].square().sum()
-            if history
-            else 1 / gradient.abs().max().clamp(min=1) / 4
+            history[-1][2] / history[-1][1].square().sum() if history else 1 / gradient.abs().max().clamp(min=1) / 4
         )
         for move, change, curvature in history:
             direction += (shares.pop() - change @ direction / curvature) * move

@@ -44,9 +44,7 @@ def on_encoder(task: Task, run: Run) -> Run:
     try:
         vectors = run.prompts.embed(task)[0]
     except InputError as error:
-        raise InputError(
-            f"{both} To move its prompts, run `promptsieve encode --from-run RUN --model ...`."
-        ) from error
+        raise InputError(f"{both} To move its prompts, run `promptsieve encode --from-run RUN --model ...`.") from error
     log.warning("%s Its prompts are moved to the latter.", both)
     return replace(run, encoder=task.encoder, classifier=Classifier(vectors, task.scale))
 
@@ -75,9 +73,7 @@ def unseen(task: Task, run: Run, split: str) -> Members:
         raise InputError(f"The run has learnt from every image of '{split}', so it cannot be scored on them.")
     if len(fresh) < len(members):
         log.warning(
-            "%d images of '%s' were learnt from, and are left out of its score.",
-            len(members) - len(fresh),
-            split,
+            "%d images of '%s' were learnt from, and are left out of its score.", len(members) - len(fresh), split
         )
     return fresh
 

@@ -11,12 +11,7 @@ SCREEN_CLASSES = 2  # a prompt is dropped if it alone costs more accuracy than t
 
 
 def evolve(
-    trials: Trials,
-    allowed: np.ndarray,
-    base: np.ndarray,
-    rounds: int,
-    options: Search,
-    rng: np.random.Generator,
+    trials: Trials, allowed: np.ndarray, base: np.ndarray, rounds: int, options: Search, rng: np.random.Generator
 ) -> None:
     """Search sets of the allowed prompts, from the current one.
 

@@ -48,9 +48,7 @@ def _pool(task: Task, method: str, without: tuple[str, ...], template_weight: fl
     return Pool(task, Wording.of(task, Search(method, without=without, template_weight=template_weight)))
 
 
-def searched_run(
-    task: Task, name: str, state: State, labelled: np.ndarray, recipe: list[dict[str, Any]]
-) -> Run:
+def searched_run(task: Task, name: str, state: State, labelled: np.ndarray, recipe: list[dict[str, Any]]) -> Run:
     """The run that a search has arrived at. The last entry of the recipe gets its outcome."""
     journal, shots = state.journal, state.shots
     last = journal.steps[-1] if journal.steps else None
@@ -70,20 +68,10 @@ def searched_run(
 def search_on(task: Task, real: Images, shots: Shots, options: Search, scoring: Scoring) -> Run:
     """Search prompts on these labelled images, and on the support set that `shots` names."""
     score, images = Score(scoring), real + task.support(shots)
-    recipe = [
-        {
-            "command": "search",
-            "shots": asdict(shots),
-            "search": asdict(options),
-            "sources": list(task.sources),
-        }
-    ]
+    recipe = [{"command": "search", "shots": asdict(shots), "search": asdict(options), "sources": list(task.sources)}]
     if not len(images):
         name = best_baseline(task)
-        log.warning(
-            "With no labelled images and no --support there is nothing to search on. The prompts are %s.",
-            name,
-        )
+        log.warning("With no labelled images and no --support there is nothing to search on. The prompts are %s.", name)
         return baseline_run(task, name)
     pool = _pool(task, options.method, tuple(options.without), options.template_weight)
     state = State(pool, images, task.scale, score, Budget(options.max_seconds, options.max_candidates))
@@ -112,9 +100,7 @@ def _unlabelled(task: Task, head: Head, known: np.ndarray) -> Images | None:
     if not len(members):
         log.warning("Every image of '%s' is already used with its label. Use --shots to leave some.", name)
         return None
-    images = task.read(
-        members[np.unique(members.keys, return_index=True)[1]]
-    )  # in an order that hides labels
+    images = task.read(members[np.unique(members.keys, return_index=True)[1]])  # in an order that hides labels
     return replace(images, labels=torch.full_like(images.labels, -1))
 
 
@@ -122,9 +108,7 @@ def _descriptions(task: Task) -> tuple[Tensor, Tensor]:
     return task.padded([texts[:MOST_TEXTS] for texts in task.library.class_texts(task.sources)])
 
 
-def adapt_on(
-    task: Task, parent: Run, real: Images, shots: Shots, head: Head, pool: Images | None = None
-) -> Run:
+def adapt_on(task: Task, parent: Run, real: Images, shots: Shots, head: Head, pool: Images | None = None) -> Run:
     """Fit a head on a run's prompts and these labelled images. `pool` stands in for `head.unlabelled`."""
     prompts, support = prompts_for(task, parent), real + task.support(shots)
     text, text_norms = prompts.embed(task)

@@ -60,9 +60,7 @@ def _clusters(vectors: Tensor, rng: np.random.Generator) -> Tensor:
     return cluster
 
 
-def sample_groups(
-    state: State, how: str, count: int, led: set[int], rng: np.random.Generator
-) -> list[list[int]]:
+def sample_groups(state: State, how: str, count: int, led: set[int], rng: np.random.Generator) -> list[list[int]]:
     """One pass's groups. Classes in `led` have led a group already, and new leaders are added to it."""
     classes = len(state.pool.names)
     if how in ("all", "none"):

@@ -93,17 +93,13 @@ class Journal:
             )
             for name, dtype in _COLUMNS.items()
         }
-        write_fields(
-            path, {"wording": vars(self.wording), "origin_names": ORIGINS, "steps": table, **columns}
-        )
+        write_fields(path, {"wording": vars(self.wording), "origin_names": ORIGINS, "steps": table, **columns})
 
     @classmethod
     def load(cls, path: Path) -> "Journal":
         fields = read_fields(path)
         table = fields["steps"]
-        fields["origins"] = np.array([ORIGINS.index(name) for name in fields["origin_names"]])[
-            fields["origins"]
-        ]
+        fields["origins"] = np.array([ORIGINS.index(name) for name in fields["origin_names"]])[fields["origins"]]
 
         def by_step(name: str) -> Sequence[np.ndarray]:
             unit = "changes" if name in ("change_places", "change_values") else "candidates"

@@ -10,10 +10,7 @@ BINS = 15
 
 
 def wilson_interval(rate: float, count: int, z: float = 1.96) -> list[float]:
-    centre, spread = (
-        rate + z * z / (2 * count),
-        z * math.sqrt(rate * (1 - rate) / count + (z / count) ** 2 / 4),
-    )
+    centre, spread = (rate + z * z / (2 * count), z * math.sqrt(rate * (1 - rate) / count + (z / count) ** 2 / 4))
     return [min(1.0, max(0.0, (centre + sign * spread) / (1 + z * z / count))) for sign in (-1, 1)]
 
 

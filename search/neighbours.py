@@ -76,9 +76,7 @@ class NumpyRows:
         return vectors
 
     def fingerprint(self) -> str:
-        return digest(
-            repr([(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in self.files]).encode()
-        ).hex()
+        return digest(repr([(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in self.files]).encode()).hex()
 
 
 def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -88,9 +86,7 @@ def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
 def _exact(faiss: Any, pool: Rows, queries: np.ndarray, k: int) -> np.ndarray:
     best = faiss.ResultHeap(len(queries), k, keep_max=True)
     for rows in _chunks(np.arange(len(pool))):
-        similarities, found = faiss.knn(
-            queries, pool.take(rows), min(k, len(rows)), faiss.METRIC_INNER_PRODUCT
-        )
+        similarities, found = faiss.knn(queries, pool.take(rows), min(k, len(rows)), faiss.METRIC_INNER_PRODUCT)
         best.add_result(similarities, found + rows[0])
     best.finalize()
     return best.I
@@ -103,9 +99,7 @@ def _build(faiss: Any, pool: Rows, file: Path) -> None:
     width = sample.shape[1]
     index = faiss.IndexPQ(width, width // np.gcd(width, 4).item(), 4, faiss.METRIC_INNER_PRODUCT)
     index.pq.cp.min_points_per_centroid = 1
-    centre = sample.mean(
-        0
-    )  # shifting the pool changes no ranking, and leaves more of the scan's 8 bits for it
+    centre = sample.mean(0)  # shifting the pool changes no ranking, and leaves more of the scan's 8 bits for it
     index.train(sample - centre)
     for rows in _chunks(np.arange(len(pool))):
         index.add(pool.take(rows) - centre)
@@ -149,6 +143,4 @@ def nearest(pool: Rows, queries: np.ndarray, k: int, how: str, folder: Path) -> 
         how = "exact"
     queries = np.ascontiguousarray(queries, np.float32)
     with ProcessPoolExecutor(1) as worker:
-        return worker.submit(
-            _search, pool, queries, min(k, size), file if how == "approximate" else None
-        ).result(), how
+        return worker.submit(_search, pool, queries, min(k, size), file if how == "approximate" else None).result(), how

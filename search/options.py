@@ -9,19 +9,7 @@ from ..cache.options import Options, option
 OPERATORS = ("add", "delete", "replace", "crossover", "mutation")
 STAGES = ("templates", "descriptions", "synonyms", "domains", "screening", "prompt-sampling", "weights")
 GROUPS = ("paper", "all", "worst", "salient", "best", "random", "kmeans", "none")
-HEADS = (
-    "auto",
-    "none",
-    "tipx",
-    "tip",
-    "ape",
-    "gda",
-    "proker",
-    "tip-f",
-    "ape-t",
-    "clip-adapter",
-    "dn",
-)
+HEADS = ("auto", "none", "tipx", "tip", "ape", "gda", "proker", "tip-f", "ape-t", "clip-adapter", "dn")
 BASELINES = ("photo", "ensemble", "openai80", "cupl", "cupl+e", "dclip", "dn", "library")
 
 
@@ -64,9 +52,7 @@ class Search(Options):
 
     method: str = option("sieve", "sieve also weights the prompts.", choices=("sieve", "proapo"))
     groups: str | None = option(
-        None,
-        "Whose descriptions to search. Default: paper for proapo, all for sieve.",
-        choices=(None, *GROUPS),
+        None, "Whose descriptions to search. Default: paper for proapo, all for sieve.", choices=(None, *GROUPS)
     )
     group_count: int = option(4, "Groups of each kind in a pass (n_wst, n_sln).", least=1)
     passes: int | None = option(None, "Passes of group sampling. Default: 3, or 1 over all classes.", least=0)
@@ -90,9 +76,7 @@ class Head(Options):
     name: str = option("auto", "auto blends heads, and tunes them on the shots.", flag="head", choices=HEADS)
     val: str | None = option(None, "Tune on this labelled split, not by leaving one out.", metavar="SPLIT")
     unlabelled: str | None = option(None, "Learn from this split too, without its labels.", metavar="SPLIT")
-    alpha: float | None = option(
-        None, "Fix α, the weight of the head's term, in place of tuning it.", least=0
-    )
+    alpha: float | None = option(None, "Fix α, the weight of the head's term, in place of tuning it.", least=0)
     beta: float | None = option(None, "Fix β, the sharpness of the kernel.", least=0)
     gamma: float | None = option(None, "Fix γ: the weight of TIP-X's KL term, or APE's exponent.", least=0)
 

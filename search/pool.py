@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..cache.library import PHOTO, fill, unique
 from .options import Search
-from .prompts import TEMPLATE_SHARE, Prompt, Prompts, sample_templates
+from .prompts import TEMPLATE_SHARE, Prompt, Prompts, check_embedded, sample_templates
 from .task import Task
 
 BLOCK = 2**22  # values in a temporary tensor: few enough to stay in a processor's cache
@@ -45,6 +45,7 @@ class Wording:
 
     @classmethod
     def of(cls, task: Task, options: Search) -> "Wording":
+        check_embedded(task)
         library, without = task.library, options.without
         templates = [PHOTO] if "templates" in without else library.all_templates("domains" not in without)
         if options.method == "sieve":
@@ -73,9 +74,7 @@ class Pool:
     def uniform(self) -> Mix:
         """The `library` baseline: every prompt, with a fixed share for the templates."""
         mass = self.wording.template_weight * (1 - TEMPLATE_SHARE) / TEMPLATE_SHARE
-        return Mix(
-            torch.ones_like(self.plain().templates), mass * F.normalize(self.valid.float(), p=1, dim=1)
-        )
+        return Mix(torch.ones_like(self.plain().templates), mass * F.normalize(self.valid.float(), p=1, dim=1))
 
     def shortlist(self, mix: Mix, classes: slice) -> tuple[Tensor, Tensor, Tensor]:
         """Some classes' templates and at most MOST_TEXTS of their texts, those in the mix first.
@@ -91,9 +90,7 @@ class Pool:
     def _sum(self, weights: Tensor, vectors: Tensor) -> Tensor:
         used = weights.any(0).nonzero()[:, 0]
         parts = blocks(len(vectors), len(used) * vectors.shape[2], self.device)
-        return torch.cat([weights[b, None, used] @ vectors[b].index_select(1, used).float() for b in parts])[
-            :, 0
-        ]
+        return torch.cat([weights[b, None, used] @ vectors[b].index_select(1, used).float() for b in parts])[:, 0]
 
     def template_sum(self, mix: Mix, classes: slice = ALL) -> Tensor:
         """(C, D): the templates' share of each class vector."""

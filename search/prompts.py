@@ -46,9 +46,7 @@ class Prompts:
 
 def sample_templates(library: Library, templates: list[str]) -> list[str]:
     """A fixed sample: the plain one, the user's own, then any. More add time and no accuracy."""
-    own = {
-        text for name, texts in library.templates.items() if name not in (OPENAI, ENSEMBLE) for text in texts
-    }
+    own = {text for name, texts in library.templates.items() if name not in (OPENAI, ENSEMBLE) for text in texts}
     shuffled = [templates[at] for at in np.argsort(text_keys(templates))]
     first = [text for text in shuffled if text in own][: MOST_TEMPLATES // 2]
     chosen = set(unique([PHOTO, *first, *shuffled])[:MOST_TEMPLATES])
@@ -65,20 +63,23 @@ def _whole_library(task: Task) -> Prompts:
     return Prompts(by_class)
 
 
+def check_embedded(task: Task) -> None:
+    if OPENAI not in task.library.templates:
+        raise InputError(f"{task.cache.path} has no prompt library yet. Run `promptsieve encode --cache` on it.")
+
+
 def baseline(task: Task, name: str) -> Prompts:
     check_choice("run folder or baseline", name, BASELINES)
     library = task.library
-    if OPENAI not in library.templates and name not in ("photo", "dn"):
-        raise InputError(f"{task.cache.path} has no prompts yet. Run `promptsieve encode --cache` on it.")
+    if name not in ("photo", "dn"):
+        check_embedded(task)
     if name == "library":
         return _whole_library(task)
     described: list[list[str]] = [[] for _ in task.classes.names]
     if name in ("cupl", "cupl+e", "dclip"):
         described = library.described(task.sources)
         if not any(described):
-            raise InputError(
-                f"The baseline {name} needs descriptions. Add some with `encode --descriptions`."
-            )
+            raise InputError(f"The baseline {name} needs descriptions. Add some with `encode --descriptions`.")
     source = {"ensemble": ENSEMBLE, "cupl+e": ENSEMBLE, "openai80": OPENAI}.get(name)
     by_class = []
     for class_name, descriptions in zip(task.classes.names, described, strict=True):

@@ -47,9 +47,7 @@ def _directions(state: State, start: Tensor) -> Tensor:
         _, rows, usable = pool.shortlist(state.mix, block)
         templates, texts = usable[:, : pool.templates.shape[1]], usable[:, pool.templates.shape[1] :]
         kinds = (templates, CONSTANTS.template_reach), (texts, CONSTANTS.text_reach)
-        reaches = torch.cat(
-            [kind * reach / kind.sum(1, keepdim=True).clamp(min=1) for kind, reach in kinds], 1
-        )
+        reaches = torch.cat([kind * reach / kind.sum(1, keepdim=True).clamp(min=1) for kind, reach in kinds], 1)
         axis = start[block, :, None]
         rows = rows.baddbmm_(rows @ axis, axis.mT, alpha=-1).mul_(reaches.sqrt()[..., None])
         root = torch.linalg.cholesky(rows @ rows.mT + torch.eye(rows.shape[1], device=rows.device))
@@ -86,9 +84,7 @@ def refine(state: State, start: Tensor) -> Tensor:
 
     unit = _unit_of(state, batch, start)
     directions, templates = _directions(state, start), pool.templates.float()
-    templates = (templates - templates.mean(1, keepdim=True)).transpose(0, 1).flatten(1) / templates.shape[
-        1
-    ] ** 0.5
+    templates = (templates - templates.mean(1, keepdim=True)).transpose(0, 1).flatten(1) / templates.shape[1] ** 0.5
     anchor = (state.scale * shots.vectors @ start.T + sizes).softmax(1)
     parts, stretch = [directions.shape[:2].numel(), len(templates)], CLIP_SCALE / state.scale
 

@@ -62,12 +62,10 @@ def _replay(state: State, old: Journal, ceiling: float) -> tuple[Mix, Mix]:
         scores, accuracies = state.score.of(space, candidates)
         state.journal.steps.append(replace(step, scores=scores, accuracies=accuracies))
 
-        def winner(
-            among: np.ndarray, candidates: np.ndarray = candidates, chosen: int = step.chosen
-        ) -> Tensor:
-            return torch.from_numpy(
-                candidates[chosen if among[chosen] == among.max() else among.argmax()]
-            ).to(state.pool.device)
+        def winner(among: np.ndarray, candidates: np.ndarray = candidates, chosen: int = step.chosen) -> Tensor:
+            return torch.from_numpy(candidates[chosen if among[chosen] == among.max() else among.argmax()]).to(
+                state.pool.device
+            )
 
         if step.kind != "weights":
             joined = space.applied(winner(scores), joined)
@@ -79,9 +77,7 @@ def _replay(state: State, old: Journal, ceiling: float) -> tuple[Mix, Mix]:
     return best, joined
 
 
-def rescore(
-    task: Task, run: Run, scoring: Scoring, split: str | None, resume: bool
-) -> tuple[Run, list[Movement]]:
+def rescore(task: Task, run: Run, scoring: Scoring, split: str | None, resume: bool) -> tuple[Run, list[Movement]]:
     journal = run.journal()
     if journal is None or not journal.steps:
         raise InputError(f"{run.path or run.name} has no journal. Only a prompt search writes one.")
@@ -109,9 +105,7 @@ def rescore(
         if not state.mix.is_set:  # evolution works on sets of prompts
             state.keep_best([joined], "rescore")
         with state.budget.watch():
-            METHODS[options.method](
-                state, options, np.random.default_rng([searched["shots"]["seed"], len(journal)])
-            )
+            METHODS[options.method](state, options, np.random.default_rng([searched["shots"]["seed"], len(journal)]))
     step: dict[str, Any] = {"command": "rescore", "split": split, "resume": resume}
     recipe = [*(earlier for earlier in run.recipe if earlier["command"] != "adapt"), step]
     new = searched_run(task, f"{options.method}, rescored", state, labelled, recipe)

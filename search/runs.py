@@ -15,15 +15,7 @@ import safetensors.torch
 
 from ..cache.classes import Classes
 from ..cache.encoders import EncoderInfo
-from ..cache.files import (
-    DamagedFile,
-    check_version,
-    read_fields,
-    read_json,
-    write_bytes,
-    write_fields,
-    write_json,
-)
+from ..cache.files import DamagedFile, check_version, read_fields, read_json, write_bytes, write_fields, write_json
 from ..cache.keys import KEY
 from ..cache.messages import InputError
 from ..cache.options import PathLike
@@ -99,9 +91,7 @@ class Run:
     def _write(self, folder: Path) -> None:
         about = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         nested = {"encoder": asdict(self.encoder), "classes": vars(self.classes)}
-        write_json(
-            folder / "run.json", {"format": "promptsieve-run", "version": RUN_VERSION, **about, **nested}
-        )
+        write_json(folder / "run.json", {"format": "promptsieve-run", "version": RUN_VERSION, **about, **nested})
         write_json(folder / "metrics.json", {name: getattr(self, name) for name in _RESULT_FIELDS})
         sentences = {
             class_id: [{k: v for k, v in prompt._asdict().items() if v is not None} for prompt in prompts]
@@ -116,15 +106,7 @@ class Run:
 
 _PLAIN_FIELDS = ("name", "cache", "oracle", "recipe")
 _RESULT_FIELDS = ("metrics", "compared", "mistakes")
-FILES = (
-    "run.json",
-    "metrics.json",
-    "prompts.json",
-    "classifier.safetensors",
-    "images.h5",
-    "journal.h5",
-    "report.html",
-)
+FILES = ("run.json", "metrics.json", "prompts.json", "classifier.safetensors", "images.h5", "journal.h5", "report.html")
 
 
 def is_run(path: PathLike) -> bool:
@@ -156,9 +138,7 @@ def load_run(run: "Run | PathLike") -> Run:
         about = read_json(folder / "run.json")
         check_version(folder, about["version"], RUN_VERSION)
         classes, sentences = Classes(**about["classes"]), read_json(folder / "prompts.json")
-        by_class = [
-            [Prompt(**prompt) for prompt in sentences["prompts"][class_id]] for class_id in classes.ids
-        ]
+        by_class = [[Prompt(**prompt) for prompt in sentences["prompts"][class_id]] for class_id in classes.ids]
         journal = (folder / "journal.h5").absolute()
         return Run(
             **{name: about[name] for name in _PLAIN_FIELDS},
@@ -166,9 +146,7 @@ def load_run(run: "Run | PathLike") -> Run:
             classes=classes,
             encoder=EncoderInfo(**about["encoder"]),
             prompts=Prompts(by_class, sentences["normalise"]),
-            classifier=Classifier.from_tensors(
-                safetensors.torch.load_file(folder / "classifier.safetensors")
-            ),
+            classifier=Classifier.from_tensors(safetensors.torch.load_file(folder / "classifier.safetensors")),
             seen=Seen(**read_fields(folder / "images.h5")),
             journal=cache(lambda: Journal.load(journal) if journal.exists() else None),
             path=folder,

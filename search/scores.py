@@ -76,9 +76,7 @@ def tipx_loo(
     """ProAPO's F of TIP-X's logits, each shot being classified with the others as its support."""
     logits = batch.logits + alpha * tipx.left_out_affinities(batch.shots, batch.classes, beta)
     if gamma:
-        logits = logits + gamma * torch.stack(
-            [tipx.left_out_divergences(batch.shots, w) for w in batch.class_vectors]
-        )
+        logits = logits + gamma * torch.stack([tipx.left_out_divergences(batch.shots, w) for w in batch.class_vectors])
     true = logits.gather(2, batch.labels.expand(len(batch), -1)[..., None])[..., 0]
     return 100 * (true >= logits.amax(2)).float().mean(1) + ALPHA * (true - logits.logsumexp(2)).mean(1)
 

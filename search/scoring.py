@@ -53,9 +53,7 @@ class Score:
         try:
             inspect.signature(self.function).bind(None, **self.params)
         except TypeError as error:
-            raise InputError(
-                f"The score {self.name} cannot take a batch and {self.params}: {error}."
-            ) from error
+            raise InputError(f"The score {self.name} cannot take a batch and {self.params}: {error}.") from error
         self._fits = MOST_CANDIDATES
 
     def record(self) -> dict[str, Any]:

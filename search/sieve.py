@@ -24,9 +24,7 @@ def sieve(state: State, options: Search, rng: np.random.Generator) -> None:
     try:
         refined = refinement.refine(state, start)
     except refinement.NoGradient:
-        log.warning(
-            "The score %s has no gradient, so the prompts are chosen but not weighted.", state.score.name
-        )
+        log.warning("The score %s has no gradient, so the prompts are chosen but not weighted.", state.score.name)
         return
     # It is kept whatever its score, which the refinement has already weighed against overfitting.
     state.keep_best([nearest_mix(state.pool, refined, state.mix, options.keep)], "gradient")

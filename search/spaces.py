@@ -131,11 +131,7 @@ class TextBases:
             basis = self.of(slice(span.start, span.stop), max(self.pool.lengths[span.start : span.stop]))
             self._span = span, (basis, *_tables(basis, self.standing))
         at, (basis, similarities, gram) = label - self._span[0].start, self._span[1]
-        return (
-            basis[at, None, : most + 1],
-            similarities[at, None, : most + 1],
-            gram[at, None, : most + 1, : most + 1],
-        )
+        return (basis[at, None, : most + 1], similarities[at, None, : most + 1], gram[at, None, : most + 1, : most + 1])
 
 
 class TextSpace(Space):

@@ -33,9 +33,7 @@ class Trials:
         origins = np.full(len(candidates), ORIGINS.index(origins) if isinstance(origins, str) else origins)
         packed = np.packbits(candidates, 1) if candidates.dtype == bool else candidates
         keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1] * packed.itemsize}")[:, 0].tolist()
-        fresh = dict(
-            zip(reversed(keys), reversed(range(len(keys))), strict=True)
-        )  # the first of equals stays
+        fresh = dict(zip(reversed(keys), reversed(range(len(keys))), strict=True))  # the first of equals stays
         rows = np.array(sorted(map(fresh.__getitem__, fresh.keys() - self._seen)), int)
         self._seen.update(fresh)
         while len(rows):
@@ -55,9 +53,7 @@ class Trials:
     def as_step(self, chosen: int) -> Step:
         parents, origins = map(np.concatenate, zip(*self._parts, strict=True))
         about = self.space.kind, self.space.group.classes, self.candidates.shape[1], chosen
-        return Step(
-            *about, parents, origins, self.scores, self.accuracies, *changes(self.candidates, parents)
-        )
+        return Step(*about, parents, origins, self.scores, self.accuracies, *changes(self.candidates, parents))
 
 
 class State:
@@ -96,9 +92,7 @@ class State:
             trials.add(torch.stack([WholeSpace.flatten(mix) for mix in mixes]).cpu().numpy(), -1, origin)
 
     @contextmanager
-    def step(
-        self, kind: str, classes: list[int] | None = None, budget: Budget | None = None
-    ) -> Iterator[Trials]:
+    def step(self, kind: str, classes: list[int] | None = None, budget: Budget | None = None) -> Iterator[Trials]:
         """Trials to add candidates to. However the block ends, the best of them is adopted."""
         trials = Trials(self.space(kind, classes), self.score, budget or self.budget)
         try:

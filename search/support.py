@@ -29,9 +29,7 @@ def questions(task: Task, options: Support) -> tuple[str, list[list[str]]]:
         raise InputError("The cupl strategy needs descriptions. Write some with `promptsieve describe`.")
     by_class = []
     for label, (name, texts) in enumerate(zip(task.classes.names, described, strict=True)):
-        order = np.random.default_rng([options.seed, label]).permutation(
-            len(texts) if strategy == "cupl" else 0
-        )
+        order = np.random.default_rng([options.seed, label]).permutation(len(texts) if strategy == "cupl" else 0)
         by_class.append([texts[at] for at in order[:DESCRIPTIONS]] or [fill(PHOTO, name)])
     return strategy, by_class
 
@@ -80,24 +78,15 @@ def assign(
     The best offers are settled first. An offer's worth is its similarity plus the log-odds of its class, so
     that an image goes to the class that it fits best, and not to the one that asks first.
     """
-    worth = (
-        scale * offers.similarities
-        + ODDS_WEIGHT * _log_odds(candidates, text, scale)[offers.images, offers.labels]
-    )
+    worth = scale * offers.similarities + ODDS_WEIGHT * _log_odds(candidates, text, scale)[offers.images, offers.labels]
     order = np.argsort(-worth, kind="stable")
     ranked = list(
-        zip(
-            *(column[order].tolist() for column in (offers.images, offers.prompts, offers.labels)),
-            strict=True,
-        )
+        zip(*(column[order].tolist() for column in (offers.images, offers.prompts, offers.labels)), strict=True)
     )
     prompts_of = Counter(dict(zip(offers.prompts.tolist(), offers.labels.tolist(), strict=True)).values())
     given, twins = np.full(len(candidates), -1), _twins(candidates.vectors, similarity)
     filled, served = Counter[int](), Counter[int]()
-    for fair in (
-        True,
-        False,
-    ):  # first each prompt within its share of the quota, then whatever places are left
+    for fair in (True, False):  # first each prompt within its share of the quota, then whatever places are left
         for image, prompt, label in ranked:
             full = filled[label] >= per_class or (fair and served[prompt] * prompts_of[label] >= per_class)
             if not full and (given[twins[image]] < 0).all():

@@ -99,8 +99,7 @@ class Task:
         if not len(held):
             return train, test
         log.warning(
-            "There is no labelled test split, so a fixed fifth of each class is held out: %d images.",
-            len(held),
+            "There is no labelled test split, so a fixed fifth of each class is held out: %d images.", len(held)
         )
         return train.without(held), train[np.isin(train.keys, held)]
 
@@ -134,9 +133,7 @@ class Task:
             empty = torch.empty(0, self.encoder.width, device=self.device)
             return Images(empty, empty[:, 0].long(), empty[:, 0], keys)
         rows = self.cache.vectors(self.encoder, "image").read(keys, what)
-        vectors, numbers, norms = (
-            torch.from_numpy(a).to(self.device) for a in (rows.vectors, labels, rows.norms)
-        )
+        vectors, numbers, norms = (torch.from_numpy(a).to(self.device) for a in (rows.vectors, labels, rows.norms))
         return Images(F.normalize(vectors.float(), dim=1), numbers.long(), norms, keys)
 
     def read(self, members: Members) -> Images:
@@ -177,13 +174,9 @@ class Task:
         ]
         counts = np.bincount(members.labels[np.concatenate(drawn)], minlength=len(self.classes))
         wanted = shots.count or 1
-        if short := [
-            f"{name} ({n})" for name, n in zip(self.classes.names, counts, strict=True) if n < wanted
-        ]:
+        if short := [f"{name} ({n})" for name, n in zip(self.classes.names, counts, strict=True) if n < wanted]:
             log.warning(
-                "These classes have fewer than %d training images, and use what they have: %s.",
-                wanted,
-                some(short),
+                "These classes have fewer than %d training images, and use what they have: %s.", wanted, some(short)
             )
         return self.read(members[np.concatenate(drawn)])
 

@@ -56,9 +56,7 @@ def colours(tmp_path_factory):
     descriptions["red"].append("Nothing like a green lawn.")
     (root / "looks.json").write_text(json.dumps(descriptions))
     (root / "synonyms.json").write_text(json.dumps({colour: [f"{colour}ish"] for colour in toy.COLOURS}))
-    sources = ps.Sources(
-        descriptions=[root / "looks.json"], synonyms=root / "synonyms.json", domains=["paint"]
-    )
+    sources = ps.Sources(descriptions=[root / "looks.json"], synonyms=root / "synonyms.json", domains=["paint"])
     ps.encode(root / "images", root / "cache", sources, model=TOY)
     return root
 

@@ -28,13 +28,9 @@ def make_cache(path, classes=6, width=32, templates=7, texts=5, splits=None, noi
     centres, (image_side, text_side) = rng.normal(size=(classes, width)), 2 * rng.normal(size=(2, width))
     prompts = library.prompts()
     owners = np.repeat(np.arange(classes), [len(own) for own in prompts])
-    meant = (
-        0.5 * centres + 0.3 * rng.normal(size=centres.shape) + text_side
-    )  # the names are only roughly right
+    meant = 0.5 * centres + 0.3 * rng.normal(size=centres.shape) + text_side  # the names are only roughly right
     vectors = meant[owners] + 0.5 * rng.standard_normal((len(owners), width), np.float32)
-    cache.vectors(info, "text").write(
-        Rows.from_raw(text_keys(t for own in prompts for t in own), vectors), {}
-    )
+    cache.vectors(info, "text").write(Rows.from_raw(text_keys(t for own in prompts for t in own), vectors), {})
     for name, sizes in (splits or {"train": 8, "test": 20}).items():
         labels = np.repeat(np.arange(classes), sizes)
         paths = [f"{name}/{row}" for row in range(len(labels))]

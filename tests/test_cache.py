@@ -41,9 +41,7 @@ def test_keys_that_end_in_zeros_are_found():
     keys = [b"a" * 16, b"a" * 15 + b"\0", b"\0" * 15 + b"a", b"a" * 16]
     index = KeyIndex(key_array(keys))
     assert index.find(key_array([*keys, b"b" * 16])).tolist() == [0, 1, 2, 0, -1]
-    assert (
-        key_bytes(key_array(keys)) == keys and keys[1] in index and b"b" * 16 not in index and len(index) == 3
-    )
+    assert key_bytes(key_array(keys)) == keys and keys[1] in index and b"b" * 16 not in index and len(index) == 3
 
 
 def test_an_unchanged_or_moved_dataset_needs_no_model(colours, cache, tmp_path, no_model):
@@ -65,9 +63,7 @@ def test_only_new_and_changed_files_are_encoded_and_deleted_ones_leave(tmp_path)
     result = ps.encode(data, cache, model=TOY)
     ps.encode(data, tmp_path / "fresh", model=TOY)
     assert (result.images_encoded, result.prompts_encoded) == (2, 80)
-    assert Cache(cache).classes().ids == ["aqua", "blue", "red"] and contents(cache) == contents(
-        tmp_path / "fresh"
-    )
+    assert Cache(cache).classes().ids == ["aqua", "blue", "red"] and contents(cache) == contents(tmp_path / "fresh")
 
 
 def test_labels_of_other_splits_survive_a_change_of_classes(tmp_path):
@@ -76,18 +72,22 @@ def test_labels_of_other_splits_survive_a_change_of_classes(tmp_path):
     ps.encode(toy.folder(tmp_path / "train", 2, ["blue", "red"], first=5), cache, model=TOY)
     store = Cache(cache)
     for split in map(store.split, ("train", "test")):
-        assert [store.classes().ids[label] for label in split.labels] == [
-            path.split("/")[-2] for path in split.paths
-        ]
+        assert [store.classes().ids[label] for label in split.labels] == [path.split("/")[-2] for path in split.paths]
     with pytest.raises(ps.InputError, match="One cache holds one task"):
         ps.encode(toy.folder(tmp_path / "other", 1, ["yellow"]), cache, model=TOY)
 
 
-def test_a_new_task_reuses_another_caches_vectors(colours, tmp_path, monkeypatch):
+def test_a_new_task_reuses_another_caches_vectors(colours, tmp_path):
     moved = shutil.copytree(colours / "images/val", tmp_path / "moved")
     result = ps.encode(moved, tmp_path / "new", model=TOY, spread=ps.Spread(reuse=[colours / "cache"]))
     assert (result.images_encoded, result.prompts_encoded) == (0, 0)
     assert contents(tmp_path / "new")["train"] == contents(colours / "cache")["val"]
+    own = toy.picture(moved / "red/own.png", "red", 999)
+    for name in ("first.png", "second.png"):  # a file that only this cache knows, under a new name
+        own = own.rename(own.with_name(name))
+        assert ps.encode(moved, tmp_path / "new", model=TOY, spread=ps.Spread(reuse=[colours / "cache"])).splits == {
+            "train": 25
+        }
 
 
 def test_shards_of_the_work_add_up_to_the_whole(colours, tmp_path):
@@ -97,15 +97,10 @@ def test_shards_of_the_work_add_up_to_the_whole(colours, tmp_path):
             with pytest.raises(ps.InputError, match="unfinished|has 0"):
                 ps.search_prompts(tmp_path / "cache")
         counts.append(
-            ps.encode(
-                colours / "images", tmp_path / "cache", model=TOY, spread=ps.Spread(part)
-            ).images_encoded
+            ps.encode(colours / "images", tmp_path / "cache", model=TOY, spread=ps.Spread(part)).images_encoded
         )
     assert sum(counts) == 132 and min(counts) > 20
-    assert (
-        contents(tmp_path / "cache") == contents(colours / "cache")
-        and ps.verify_cache(tmp_path / "cache") == []
-    )
+    assert contents(tmp_path / "cache") == contents(colours / "cache") and ps.verify_cache(tmp_path / "cache") == []
 
 
 def test_encoders_never_mix(tiny, tmp_path):
@@ -199,9 +194,7 @@ def test_exports_hold_what_the_cache_holds(cache, tmp_path):
     assert ps.export_cache(cache, tmp_path / "all.h5") == {"test": 60, "train": 48, "val": 24}
     with h5py.File(tmp_path / "all.h5") as file:
         val = file["splits/val"]
-        assert (val["features"][:] * val["norms"][:][:, None] == features).all() and (
-            val["labels"][:] == labels
-        ).all()
+        assert (val["features"][:] * val["norms"][:][:, None] == features).all() and (val["labels"][:] == labels).all()
         assert file["classes"].asstr()[labels[-1]] in val["paths"].asstr()[-1]
         assert json.loads(file["encoder"][()])["model"] == "toy"
     ps.export_cache(cache, tmp_path / "plain", ["val"])

@@ -35,14 +35,7 @@ def test_the_main_job(colours, cli, tmp_path):
         ("--model", toy.REFERENCE),
     )
     encoded = cli(
-        "encode",
-        colours / "images",
-        "--cache",
-        cache,
-        "--descriptions",
-        colours / "looks.json",
-        *model,
-        "--json",
+        "encode", colours / "images", "--cache", cache, "--descriptions", colours / "looks.json", *model, "--json"
     )
     assert encoded["splits"] == {"test": 60, "train": 48, "val": 24}
     assert "train: 48 images" in cli("cache", "info", cache) and cli("cache", "verify", cache, "--json")["ok"]
@@ -50,19 +43,7 @@ def test_the_main_job(colours, cli, tmp_path):
         "search", cache, "--method", "proapo", "--shots", 1, "--seed", 1, "--out", prompts
     )
     fitted = cli(
-        "adapt",
-        cache,
-        "--prompts",
-        prompts,
-        "--head",
-        "tipx",
-        "--shots",
-        8,
-        "--val",
-        "val",
-        "--out",
-        adapted,
-        "--json",
+        "adapt", cache, "--prompts", prompts, "--head", "tipx", "--shots", 8, "--val", "val", "--out", adapted, "--json"
     )
     assert fitted["labelled_images"] == 32 + 24 and list(fitted["compared"]) == ["photo", "proapo"]
     assert cli("evaluate", cache, adapted, "--json")["metrics"] == fitted["metrics"]
@@ -73,20 +54,15 @@ def test_the_main_job(colours, cli, tmp_path):
     from_files = cli("predict", adapted, colours / "images/test", *model, "--json")["predictions"]
     from_cache = cli("predict", adapted, "--cache", cache, "--json")["predictions"]
     assert [p["class"] for p in from_files] == [p["class"] for p in from_cache]
-    assert [p["probability"] for p in from_files] == pytest.approx(
-        [p["probability"] for p in from_cache], abs=1e-4
-    )
+    assert [p["probability"] for p in from_files] == pytest.approx([p["probability"] for p in from_cache], abs=1e-4)
     assert np.mean([p["class"] in p["path"] for p in from_files]) == fitted["metrics"]["acc1"] > 0.9
     assert "--model file.py:function" in cli("predict", adapted, colours / "images/test", fails=True)
 
 
 def test_run_compares_itself_with_the_papers_and_writes_a_report(colours, cache, cli, tmp_path):
-    result = cli(
-        "run", colours / "images", "--cache", cache, "--shots", 2, "--out", tmp_path / "run", "--json"
-    )
+    result = cli("run", colours / "images", "--cache", cache, "--shots", 2, "--out", tmp_path / "run", "--json")
     assert (
-        list(result["compared"]) == ["photo", "proapo", "proapo + tipx", "sieve"]
-        and result["name"] == "sieve + auto"
+        list(result["compared"]) == ["photo", "proapo", "proapo + tipx", "sieve"] and result["name"] == "sieve + auto"
     )
     assert (tmp_path / "run/report.html").read_text().count("proapo + tipx") == 1
 
@@ -114,29 +90,13 @@ def test_refusals_name_their_cause_and_leave_nothing(args, cause, cache, cli, mo
 
 
 def test_odd_names_stay_text(cli, tmp_path):
-    (tmp_path / "names.json").write_text(
-        json.dumps(dict(zip(("red", "green", "blue"), ODD_NAMES, strict=True)))
-    )
+    (tmp_path / "names.json").write_text(json.dumps(dict(zip(("red", "green", "blue"), ODD_NAMES, strict=True))))
     data, model = toy.folder(tmp_path / "data"), ("--model", toy.REFERENCE)
-    cli(
-        "run",
-        data,
-        "--classes",
-        tmp_path / "names.json",
-        "--cache",
-        tmp_path / "c",
-        "--out",
-        tmp_path / "run",
-        *model,
-    )
+    cli("run", data, "--classes", tmp_path / "names.json", "--cache", tmp_path / "c", "--out", tmp_path / "run", *model)
     (data / "red/bad.png").write_text("no")
-    rows = list(
-        csv.DictReader(io.StringIO(cli("predict", tmp_path / "run", data, "--format", "csv", *model)))
-    )
+    rows = list(csv.DictReader(io.StringIO(cli("predict", tmp_path / "run", data, "--format", "csv", *model))))
     assert len(rows) == 15 and {row["class"] for row in rows} == {"'=1+1 red", *ODD_NAMES[1:]}
-    lines = cli(
-        "predict", tmp_path / "run", data / "red", "--format", "jsonl", "--top-k", 9, *model
-    ).splitlines()
+    lines = cli("predict", tmp_path / "run", data / "red", "--format", "jsonl", "--top-k", 9, *model).splitlines()
     assert sum(guess["probability"] for guess in json.loads(lines[0])["top"]) == pytest.approx(1)
     assert '<script>"green"' not in (tmp_path / "run/report.html").read_text()
 
@@ -148,8 +108,8 @@ def test_help_and_cache_commands_import_no_torch(colours):
         ["cache", "info", str(colours / "cache")],
         ["cache", "verify", str(colours / "cache")],
     ):
-        code = f"import sys; from promptsieve.cli import cli; cli({args}, standalone_mode=False); print('torch' in sys.modules)"
-        assert python(code).endswith("False\n")
+        code = f"import sys; from promptsieve.cli import cli; cli({args}, standalone_mode=False)"
+        assert python(f"{code}; print('torch' in sys.modules)").endswith("False\n")
 
 
 def test_the_search_stage_works_without_open_clip(colours):
@@ -190,18 +150,12 @@ def test_exports_give_the_runs_predictions_or_say_what_they_lack(tiny, tmp_path,
 def test_the_estimator_works_in_cross_val_score(colours):
     features, labels = ps.load_features(colours / "cache")
     assert (
-        cross_val_score(
-            ps.PromptClassifier(colours / "cache"), features, labels, cv=3, error_score="raise"
-        ).min()
-        > 0.8
+        cross_val_score(ps.PromptClassifier(colours / "cache"), features, labels, cv=3, error_score="raise").min() > 0.8
     )
 
     names = np.array(["Blue", "green", "red", "yellow"])[labels]
     classifier = ps.PromptClassifier(classes=["yellow", "red", "green", "blue"], model=TOY)
-    assert (
-        cross_val_score(classifier, features, names, cv=2, scoring="neg_log_loss", error_score="raise").min()
-        > -0.5
-    )
+    assert cross_val_score(classifier, features, names, cv=2, scoring="neg_log_loss", error_score="raise").min() > -0.5
     classifier.fit(features[labels < 3], names[labels < 3])
     assert classifier.classes_.tolist() == ["Blue", "green", "red", "yellow"]
     assert classifier.predict_proba(features).sum(1) == pytest.approx(1)

@@ -30,10 +30,7 @@ def read(data, **layout):
     def colour(entry):
         return ("red", "green", "blue")[np.asarray(decode(entry.image.read())).mean((0, 1)).argmax()]
 
-    return {
-        split: sorted((names.get(e.label, ""), colour(e)) for e in own)
-        for split, own in dataset.splits.items()
-    }
+    return {split: sorted((names.get(e.label, ""), colour(e)) for e in own) for split, own in dataset.splits.items()}
 
 
 def tree(root, **files):
@@ -44,14 +41,17 @@ def tree(root, **files):
 
 def test_class_folders_with_nesting_and_litter(tmp_path):
     litter = {".ipynb_checkpoints/a.png": "blue", "__MACOSX/Apple_pie/a.png": "blue", "cat/._a.jpg": "blue"}
-    tree(
-        tmp_path, **{"Apple_pie/a.JPG": "red", "Apple_pie/more/b.png": "red", "cat/a.webp": "green"}, **litter
-    )
+    tree(tmp_path, **{"Apple_pie/a.JPG": "red", "Apple_pie/more/b.png": "red", "cat/a.webp": "green"}, **litter)
     (tmp_path / "notes").mkdir()
     for name in (".DS_Store", "cat/a.txt", "notes/read.me"):
         (tmp_path / name).write_text("x")
     (tmp_path / "cat/loop").symlink_to(tmp_path)
     assert read(tmp_path) == {"train": [("apple pie", "red"), ("apple pie", "red"), ("cat", "green")]}
+
+
+def test_a_class_spelt_two_ways_across_splits_is_one(tmp_path):
+    tree(tmp_path, **{"train/Apple_pie/1.png": "red", "test/apple pie/1.png": "blue"})
+    assert len(read_dataset(tmp_path, ps.Layout()).classes) == 1
 
 
 def test_split_folders_flat_folders_and_a_class_called_train(tmp_path):
@@ -71,17 +71,12 @@ TABLE = {"train": [("café", "red"), ("dog, big", "green")], "test": [("café", 
     [
         ('path,label,split\na/1.png,café,train\na/2.png,"dog, big",train\na/3.png,café,test\n', "utf-8"),
         (
-            "My images;;\r\n;;\r\nSplit;Path;LABEL\r\nTrain;a\\1.png;café \r\n;;\r\ntrain;a\\2.png;dog, big\r\ntest;a/3.png;Café",
+            "My images;;\r\n;;\r\nSplit;Path;LABEL\r\nTrain;a\\1.png;café \r\n;;\r\n"
+            "train;a\\2.png;dog, big\r\ntest;a/3.png;Café",
             "utf-8-sig",
         ),
-        (
-            "sep=;\nfile_name;class;set\n1.png;café;train\n2.png;dog, big;training\n3.png;café;test\n",
-            "cp1252",
-        ),
-        (
-            "image\tlabel\tsplit\na/1.png\tcafé\ttrain\na/2.png\tdog, big\ttrain\na/3.png\tcafé\ttest\n",
-            "utf-16",
-        ),
+        ("sep=;\nfile_name;class;set\n1.png;café;train\n2.png;dog, big;Training.\n3.png;café;test\n", "cp1252"),
+        ("image\tlabel\tsplit\na/1.png\tcafé\ttrain\na/2.png\tdog, big\ttrain\na/3.png\tcafé\ttest\n", "utf-16"),
     ],
 )
 def test_tables_as_spreadsheets_save_them(text, encoding, tmp_path):
@@ -98,11 +93,7 @@ def test_parquet_metadata_and_split_files(tmp_path):
         "split": ["train", "train", "test"],
     }
     pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "list.parquet")
-    coop = {
-        "train": [["a/2.png", 1, "dog, big"], ["a/1.png", 0, "café"]],
-        "val": [],
-        "test": [["a/3.png", 0, "café"]],
-    }
+    coop = {"train": [["a/2.png", 1, "dog, big"], ["a/1.png", 0, "café"]], "val": [], "test": [["a/3.png", 0, "café"]]}
     (tmp_path / "split_zhou_Pets.json").write_text(json.dumps(coop))
     (tmp_path / "elsewhere/x/y").mkdir(parents=True)
     proapo = {split: {path: name for path, _, name in items} for split, items in coop.items()}
@@ -156,9 +147,7 @@ def test_webdataset_in_clip_benchmarks_layout(tmp_path):
 def test_hugging_face_datasets(tmp_path):
     datasets = pytest.importorskip("datasets")
     features = datasets.Features({"img": datasets.Image(), "label": datasets.ClassLabel(names=["b", "a"])})
-    images = [
-        {"bytes": toy.picture(tmp_path / "x.png", colour, 0).read_bytes()} for colour in ("red", "blue")
-    ]
+    images = [{"bytes": toy.picture(tmp_path / "x.png", colour, 0).read_bytes()} for colour in ("red", "blue")]
     part = datasets.Dataset.from_dict({"img": images, "label": [1, 0]}, features)
     datasets.DatasetDict(train=part, validation=part.select([1])).save_to_disk(tmp_path / "saved")
     part.to_parquet(tmp_path / "part.parquet")
@@ -188,7 +177,7 @@ def test_torchvision_sets_by_name(tmp_path):
         (("n01", "n02"), "c.txt", "n02 goldfish, Carassius auratus\nn01 tench, Tinca tinca\n"),
         (("n01", "n02"), "c.json", '{"n02": "goldfish", "n01": "tench"}'),
         (("n01", "n02"), "c.json", '{"0": ["n01", "tench"], "1": ["n02", "goldfish"]}'),
-        (("001", "002"), "c.csv", "ID;Name\n2;goldfish\n1;tench\n"),
+        (("001", "002"), "c.csv", "ID;Name\n2.0;goldfish\0\n1.0;tench\n"),
         (("001.tench", "002.goldfish"), "c.txt", "goldfish\ntench\n"),
         (("tench", "goldfish"), "c.yaml", "- tench\n- goldfish\n"),
     ],
@@ -196,14 +185,10 @@ def test_torchvision_sets_by_name(tmp_path):
 def test_classes_files_name_folders_that_are_ids(folders, file, text, tmp_path):
     tree(tmp_path / "data", **{f"{folders[0]}/a.png": "red", f"{folders[1]}/a.png": "blue"})
     (tmp_path / file).write_text(text)
-    assert read(tmp_path / "data", classes=tmp_path / file) == {
-        "train": [("goldfish", "blue"), ("tench", "red")]
-    }
+    assert read(tmp_path / "data", classes=tmp_path / file) == {"train": [("goldfish", "blue"), ("tench", "red")]}
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"), [("a\nb\nc\n", "3 names for the 2"), ("dog\nkitten\n", "another place")]
-)
+@pytest.mark.parametrize(("text", "cause"), [("a\nb\nc\n", "3 names for the 2"), ("dog\nkitten\n", "another place")])
 def test_classes_files_that_do_not_fit_are_refused(text, cause, tmp_path):
     tree(tmp_path / "data", **{"cat/a.png": "red", "dog/a.png": "blue"})
     (tmp_path / "c.txt").write_text(text)
@@ -214,10 +199,7 @@ def test_classes_files_that_do_not_fit_are_refused(text, cause, tmp_path):
 def test_two_classes_with_one_name_stay_two(tmp_path, caplog):
     (tmp_path / "c.txt").write_text("crane\ncrane\nred\n")
     ps.encode(
-        toy.folder(tmp_path / "data"),
-        tmp_path / "cache",
-        model=TOY,
-        layout=ps.Layout(classes=tmp_path / "c.txt"),
+        toy.folder(tmp_path / "data"), tmp_path / "cache", model=TOY, layout=ps.Layout(classes=tmp_path / "c.txt")
     )
     assert "stay two classes: crane" in caplog.text
     assert ps.adapt(tmp_path / "cache").metrics["per_class_accuracy"] == [1, 1, 1]
@@ -239,9 +221,7 @@ def clip_retrieval_folder(root, vectors, **columns):
     return root
 
 
-@pytest.mark.parametrize(
-    "name", ["f.npz", "f.npy", "f.safetensors", "test_f.pt", "keys_2shots.pt", "retrieval"]
-)
+@pytest.mark.parametrize("name", ["f.npz", "f.npy", "f.safetensors", "test_f.pt", "keys_2shots.pt", "retrieval"])
 def test_features_are_imported_from_each_format(name, tmp_path):
     np.savez(tmp_path / "f.npz", features=FEATURES, labels=LABELS)
     np.save(tmp_path / "f.npy", FEATURES)
@@ -257,9 +237,7 @@ def test_features_are_imported_from_each_format(name, tmp_path):
     clip_retrieval_folder(tmp_path / "retrieval", FEATURES, image_path=list("abcdef"))
     (tmp_path / "c.txt").write_text("z\ny\nx\n")
     labels = tmp_path / "labels.npy" if name in ("f.npy", "retrieval") else None
-    ps.import_features(
-        tmp_path / name, tmp_path / "cache", "test", tmp_path / "c.txt", labels=labels, model=TOY
-    )
+    ps.import_features(tmp_path / name, tmp_path / "cache", "test", tmp_path / "c.txt", labels=labels, model=TOY)
     features, found = ps.load_features(tmp_path / "cache", "test")
     np.testing.assert_allclose(features, FEATURES, atol=3e-3)
     assert found.tolist() == LABELS.tolist() and Cache(tmp_path / "cache").split("test").about["declared"]
@@ -283,6 +261,15 @@ def test_bad_features_are_refused_and_nothing_is_written(features, labels, cause
     with pytest.raises(ps.InputError, match=f"f.npz.*{cause}"):
         ps.import_features(tmp_path / "f.npz", tmp_path / "cache", "train", tmp_path / "c.txt", model=TOY)
     assert not (tmp_path / "cache").exists()
+
+
+def test_two_imports_with_different_lists_of_classes_are_refused(tmp_path):
+    np.savez(tmp_path / "f.npz", features=FEATURES, labels=LABELS)
+    (tmp_path / "a.txt").write_text("forest\nsea or lake\nriver\n")
+    (tmp_path / "b.txt").write_text("forest\nlake or sea\nriver\n")
+    ps.import_features(tmp_path / "f.npz", tmp_path / "cache", "train", tmp_path / "a.txt", model=TOY)
+    with pytest.raises(ps.InputError, match="adds the classes lake or sea, and lacks sea or lake"):
+        ps.import_features(tmp_path / "f.npz", tmp_path / "cache", "test", tmp_path / "b.txt", model=TOY)
 
 
 def test_a_pickle_is_never_run(tmp_path):

@@ -90,19 +90,13 @@ class Handler(BaseHTTPRequestHandler):
         name = next((colour for colour in toy.COLOURS if f'"{colour}"' in query), "paint")
         text = "a swatch of {}." if "{}" in query else f"1. {name} one\n2. {name} two"
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
-        body = json.dumps(
-            {"error": {"message": f"Bad key {key}"}} if fault else {"choices": [choice]}
-        ).encode()
+        body = json.dumps({"error": {"message": f"Bad key {key}"}} if fault else {"choices": [choice]}).encode()
         with server.lock:
             server.busy -= 1
             server.answered[query] += not fault
         if fault != "slow":
             self.send_response(fault or 200)
-            for header in (
-                ("Content-Type", "application/json"),
-                ("Content-Length", len(body)),
-                ("retry-after-ms", 5),
-            ):
+            for header in (("Content-Type", "application/json"), ("Content-Length", len(body)), ("retry-after-ms", 5)):
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(body)
@@ -130,33 +124,19 @@ def test_requests_are_counted_concurrent_retried_and_never_repeated(mock, tmp_pa
     assert ps.describe(["red", "blue", "green"], tmp_path, writer, ["paint one"]).requests == 9
     assert set(mock.answered.values()) == {1} and mock.most_busy > 1
     assert KEY not in str(mock.keys)  # OpenAI's key goes to OpenAI alone
-    assert json.loads((tmp_path / "descriptions/dclip.json").read_text())["green"] == [
-        "green one",
-        "green two",
-    ]
+    assert json.loads((tmp_path / "descriptions/dclip.json").read_text())["green"] == ["green one", "green two"]
 
 
 @pytest.mark.slow
 def test_a_failure_keeps_what_was_paid_for_and_the_key_reaches_nothing(mock, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
     (tmp_path / "names.txt").write_text("red\nblue\n")
-    args = (
-        "describe",
-        tmp_path / "names.txt",
-        "--out",
-        tmp_path / "library",
-        "--endpoint",
-        mock.url,
-        "--llm",
-        "any",
-    )
+    args = ("describe", tmp_path / "names.txt", "--out", tmp_path / "library", "--endpoint", mock.url, "--llm", "any")
     mock.fault = lambda number: 401 if number > 7 else None
     message = cli(*args, "--api-key-env", "MY_KEY", fails=True)
     assert "401" in message and KEY not in message and mock.keys[0] == f"Bearer {KEY}"
     mock.fault = lambda number: None
-    assert cli(*args, "--api-key-env", "MY_KEY", "--json")["requests"] == 13 and set(
-        mock.answered.values()
-    ) == {1}
+    assert cli(*args, "--api-key-env", "MY_KEY", "--json")["requests"] == 13 and set(mock.answered.values()) == {1}
     assert not any(KEY in file.read_text() for file in tmp_path.rglob("*.*"))
 
     (edited := tmp_path / "library/synonyms.json").write_text('{"red": ["crimson"]}')
@@ -166,16 +146,7 @@ def test_a_failure_keeps_what_was_paid_for_and_the_key_reaches_nothing(mock, cli
 @pytest.mark.slow
 def test_run_goes_from_names_and_a_pool_to_a_classifier(mock, cli, colours, tmp_path):
     (tmp_path / "names.txt").write_text("\n".join(toy.COLOURS))
-    options = (
-        "--pool",
-        colours / "images/train",
-        "--endpoint",
-        mock.url,
-        "--llm",
-        "any",
-        "--model",
-        toy.REFERENCE,
-    )
+    options = ("--pool", colours / "images/train", "--endpoint", mock.url, "--llm", "any", "--model", toy.REFERENCE)
     result = cli(
         "run",
         "--classes",

@@ -60,9 +60,7 @@ def test_a_killed_encode_opens_and_goes_on(job, tmp_path):
 def test_ctrl_c_saves_what_is_done(job, tmp_path):
     (data, whole), cache = job, tmp_path / "cache"
     restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
-    process = start(
-        data, cache, program="from promptsieve.cli import main; main()", delay=0.2, preexec_fn=restore
-    )
+    process = start(data, cache, program="from promptsieve.cli import main; main()", delay=0.2, preexec_fn=restore)
     assert "Encoding images" in process.stderr.read(30)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate()[1] and process.returncode
@@ -71,15 +69,10 @@ def test_ctrl_c_saves_what_is_done(job, tmp_path):
 
 def test_a_full_disk_is_a_clear_refusal(job, tmp_path):
     (data, whole), cache = job, tmp_path / "cache"
-    process = start(
-        data, cache, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-    )
+    process = start(data, cache, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)))
     message = process.communicate()[1]
     assert (
-        process.returncode == 1
-        and "File too large" in message
-        and str(cache) in message
-        and "Traceback" not in message
+        process.returncode == 1 and "File too large" in message and str(cache) in message and "Traceback" not in message
     )
     assert not list(cache.rglob("*.tmp"))
     assert ps.encode(data, cache, model=TOY).images_encoded == 0 and contents(cache) == whole
@@ -124,16 +117,10 @@ def cluster(monkeypatch):
 def test_a_cluster_that_loses_a_worker_makes_the_same_cache(job, cluster, tmp_path):
     (data, whole), cache = job, tmp_path / "cache"
     victim = cluster.workers[0].pid
-    killer = threading.Thread(
-        target=lambda: (wait_for(lambda: image_shards(cache)), os.kill(victim, signal.SIGKILL))
-    )
+    killer = threading.Thread(target=lambda: (wait_for(lambda: image_shards(cache)), os.kill(victim, signal.SIGKILL)))
     killer.start()
     ps.encode(
-        data,
-        cache,
-        model=TOY,
-        compute=ps.Compute(batch_size=4),
-        spread=ps.Spread(scheduler=cluster.scheduler_address),
+        data, cache, model=TOY, compute=ps.Compute(batch_size=4), spread=ps.Spread(scheduler=cluster.scheduler_address)
     )
     killer.join()
     assert cluster.workers[0].pid != victim
@@ -147,7 +134,5 @@ def test_a_sweep_is_the_same_here_in_workers_and_on_a_cluster(colours, cluster, 
     ways = {"one": (1, None), "two": (2, None), "dask": (None, cluster.scheduler_address)}
     for name, (jobs, scheduler) in ways.items():
         ps.sweep(config, tmp_path / name, jobs, scheduler)
-    one, two, dask = (
-        {file.name: file.read_text() for file in (tmp_path / name / "cells").iterdir()} for name in ways
-    )
+    one, two, dask = ({file.name: file.read_text() for file in (tmp_path / name / "cells").iterdir()} for name in ways)
     assert one == two == dask and len(one) == 6

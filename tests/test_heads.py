@@ -42,9 +42,7 @@ def test_tipx_in_blocks_matches_the_equation(seed, device, tmp_path, monkeypatch
     monkeypatch.setattr(pool_module, "BLOCK", 50)
     monkeypatch.setattr(tipx, "KEYS_AT_ONCE", 7)
     sizes = np.random.default_rng(seed).integers(2, 7, 6) if seed else 3
-    problem, test = problem_of(
-        make_cache(tmp_path, splits={"train": sizes, "test": 5}, seed=seed), None, device
-    )
+    problem, test = problem_of(make_cache(tmp_path, splits={"train": sizes, "test": 5}, seed=seed), None, device)
     support, text = problem.support, problem.text
     affinity, divergence = twins.tipx_terms(test.vectors, support.vectors, support.labels, text, 4.0)
     logits = tipx.build(problem, support.vectors, tipx.Settings(2.0, 4.0, 3.0)).logits(test.raw)
@@ -54,12 +52,8 @@ def test_tipx_in_blocks_matches_the_equation(seed, device, tmp_path, monkeypatch
 
     own = torch.arange(len(support), device=device)
     affinity, divergence = twins.tipx_terms(support.vectors, support.vectors, support.labels, text, 4.0, own)
-    torch.testing.assert_close(
-        tipx.left_out_affinities(support, 6, 4.0).double(), affinity, atol=1e-4, rtol=0
-    )
-    torch.testing.assert_close(
-        tipx.left_out_divergences(support, text).double(), divergence, atol=1e-3, rtol=0
-    )
+    torch.testing.assert_close(tipx.left_out_affinities(support, 6, 4.0).double(), affinity, atol=1e-4, rtol=0)
+    torch.testing.assert_close(tipx.left_out_divergences(support, text).double(), divergence, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -82,20 +76,14 @@ def test_the_grid_counts_what_the_direct_loop_counts(seed, things, monkeypatch):
 def test_interpolating_in_beta_is_as_exact_as_float32():
     nodes, matrix = tipx_grid.interpolation(tipx_grid.BETAS.double())
     gaps = torch.linspace(0, 2, 500).double()
-    assert (
-        matrix @ (-nodes[:, None] * gaps).exp() - (-tipx_grid.BETAS[:, None] * gaps).exp()
-    ).abs().max() < 1e-7
+    assert (matrix @ (-nodes[:, None] * gaps).exp() - (-tipx_grid.BETAS[:, None] * gaps).exp()).abs().max() < 1e-7
     assert matrix.abs().sum(1).max() < 3
 
 
 def test_leaving_one_out_does_not_reward_the_true_class(things):
     problem, _ = problem_of(things, 8)
-    noise = replace(
-        problem.support, labels=problem.support.labels[torch.randperm(80, generator=torch.manual_seed(0))]
-    )
-    assert (
-        tipx.tipx(replace(problem, support=noise)).held_out.argmax(1) == noise.labels
-    ).float().mean() < 0.3
+    noise = replace(problem.support, labels=problem.support.labels[torch.randperm(80, generator=torch.manual_seed(0))])
+    assert (tipx.tipx(replace(problem, support=noise)).held_out.argmax(1) == noise.labels).float().mean() < 0.3
 
 
 def test_one_shot_uses_fixed_settings_and_users_can_fix_their_own(things):
@@ -141,8 +129,7 @@ def test_ape_follows_its_formula(things):
     f, s, w = (F.normalize(v[:, merit.topk(16).indices], dim=1) for v in (test.vectors, x, text))
     bits = -(s @ w.T).softmax(1)[range(40), y].log2()
     expected = (
-        100 * test.vectors @ text.T
-        + 2 * (torch.exp(-(1 - f @ s.T)) * torch.exp(0.1 * bits)) @ F.one_hot(y).float()
+        100 * test.vectors @ text.T + 2 * (torch.exp(-(1 - f @ s.T)) * torch.exp(0.1 * bits)) @ F.one_hot(y).float()
     )
     fit = ape.ape(replace(problem, options=ps.Head("ape", alpha=2, beta=1, gamma=0.1)))
     torch.testing.assert_close(fit.classifier.logits(test.raw), expected, atol=1e-3, rtol=0)
@@ -181,9 +168,7 @@ def test_landmarks_give_nearly_what_the_whole_kernel_gives(things, monkeypatch):
 
 
 def test_skewed_shots_favour_no_class(tmp_path):
-    problem, test = problem_of(
-        make_cache(tmp_path, 10, splits={"train": [2] * 5 + [32] * 5, "test": 100}), None
-    )
+    problem, test = problem_of(make_cache(tmp_path, 10, splits={"train": [2] * 5 + [32] * 5, "test": 100}), None)
     assert (fit_head(problem).classifier.logits(test.raw).argmax(1) >= 5).float().mean() < 0.6
 
 
@@ -198,9 +183,7 @@ def test_unlabelled_images_help_and_strangers_among_them_do_not_hurt(shots, thin
     task, (problem, test) = Task(things), problem_of(things, shots)
     pool = task.read(task.members("train"))
     others, text = pool.vectors.roll(5, 1), F.normalize(problem.text.mean(0), dim=0)
-    gap = (pool.vectors @ text - others @ text - 0.3)[
-        :, None
-    ]  # another dataset is further from the class texts
+    gap = (pool.vectors @ text - others @ text - 0.3)[:, None]  # another dataset is further from the class texts
     strangers = replace(pool, vectors=F.normalize(others + gap * text, dim=1))
     assert accuracy(replace(problem, unlabelled=pool + strangers), test) > alone.metrics["acc1"]
 
@@ -244,7 +227,6 @@ def test_metrics_by_hand():
 def test_cuda_agrees_with_the_cpu(name, things):
     head = ps.Head(name, unlabelled="train" if name == "auto" else None)
     cpu, gpu = (
-        ps.adapt(things, None, "cupl", ps.Shots(8), head, reading=ps.Reading(device=d))
-        for d in ("cpu", "cuda")
+        ps.adapt(things, None, "cupl", ps.Shots(8), head, reading=ps.Reading(device=d)) for d in ("cpu", "cuda")
     )
     assert gpu.metrics["acc1"] == pytest.approx(cpu.metrics["acc1"], abs=0.005)

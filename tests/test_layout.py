@@ -40,7 +40,6 @@ def test_every_subpackage_is_listed_for_the_wheel():
         for f in (ROOT / top).rglob("__init__.py")
     )
     names = {
-        ".".join(("promptsieve", *folder.parts)).replace("promptsieve.promptsieve", "promptsieve")
-        for folder in folders
+        ".".join(("promptsieve", *folder.parts)).replace("promptsieve.promptsieve", "promptsieve") for folder in folders
     }
     assert set(setup["options"]["packages"].split()) == names

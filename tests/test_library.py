@@ -44,12 +44,8 @@ def test_fragments_are_joined_to_the_class_name(text, sentence):
 
 
 def test_the_sentences_of_a_library():
-    library = Library(
-        Classes.named(["oak"]), {"mine": ["{x} {}"]}, [], {"a": {"oak": ["bark"]}}, {"oak": ["tree"]}
-    )
-    assert library.prompts() == [
-        ["a photo of a oak.", "{x} oak", "oak, which has bark", "a photo of a tree."]
-    ]
+    library = Library(Classes.named(["oak"]), {"mine": ["{x} {}"]}, [], {"a": {"oak": ["bark"]}}, {"oak": ["tree"]})
+    assert library.prompts() == [["a photo of a oak.", "{x} oak", "oak, which has bark", "a photo of a tree."]]
 
 
 @pytest.mark.parametrize(
@@ -79,22 +75,17 @@ def test_prefixes_and_suffixes_multiply_and_a_template_needs_a_slot(tmp_path):
     [
         (
             "d.json",
-            '{"CRE\u0300ME BRU\u0302LE\u0301E": ["Sweet.", "", "Sweet."], "No": "Never.", "x": ["y"], "crème_brûlée": ["Burnt."]}',
+            '{"CRE\u0300ME BRU\u0302LE\u0301E": ["Sweet.", "", "Sweet."], '
+            '"No": "Never.", "x": ["y"], "crème_brûlée": ["Burnt."]}',
         ),
-        (
-            "d.json",
-            '{"crème brûlée": ["Sweet."], "no": ["Never.", null], "x": [], "crème brûlée": ["Burnt."]}',
-        ),
+        ("d.json", '{"crème brûlée": ["Sweet."], "no": ["Never.", null], "x": [], "crème brûlée": ["Burnt."]}'),
         ("d.yaml", "crème brûlée:\n- Sweet.\n- Burnt.\nno: Never.\nx: y\n"),
         ("d.csv", "Class;Description\ncrème brûlée;Sweet.\nno;Never.\nx;y\nCrème Brûlée;Burnt.\n"),
     ],
 )
 def test_descriptions_in_each_form(name, text, tmp_path, caplog):
     (tmp_path / name).write_text(text)
-    assert read_sentences(tmp_path / name, CLASSES) == {
-        "Crème_brûlée": ["Sweet.", "Burnt."],
-        "no": ["Never."],
-    }
+    assert read_sentences(tmp_path / name, CLASSES) == {"Crème_brûlée": ["Sweet.", "Burnt."], "no": ["Never."]}
     assert "match no class: x" in caplog.text and "nothing for these classes: sea/lake" in caplog.text
 
 
@@ -114,12 +105,8 @@ def test_bad_descriptions_are_refused(content, cause, tmp_path):
 
 
 def test_long_prompts_are_counted_and_a_cut_class_name_is_named(tiny, tmp_path, caplog):
-    (file := tmp_path / "d.json").write_text(
-        json.dumps({"red": ["Red " + "x " * 90], "blue": ["x " * 90 + "blue."]})
-    )
-    result = ps.encode(
-        toy.folder(tmp_path / "data", 1), tmp_path / "cache", ps.Sources(descriptions=file), model=tiny
-    )
+    (file := tmp_path / "d.json").write_text(json.dumps({"red": ["Red " + "x " * 90], "blue": ["x " * 90 + "blue."]}))
+    result = ps.encode(toy.folder(tmp_path / "data", 1), tmp_path / "cache", ps.Sources(descriptions=file), model=tiny)
     assert result.prompts_cut == 2 and "In 1 prompts the cut took the class name: blue" in caplog.text
 
 

@@ -53,10 +53,7 @@ def test_every_form_decodes_to_the_same_rgb(image, form, expected, lossy):
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
 def test_transparency_is_laid_on_white(mode):
     clear = Image.new(mode, (4, 4))
-    assert (
-        gap(saved(clear, "PNG", **({"transparency": 0} if mode == "P" else {})), Image.new("L", (4, 4), 255))
-        == 0
-    )
+    assert gap(saved(clear, "PNG", **({"transparency": 0} if mode == "P" else {})), Image.new("L", (4, 4), 255)) == 0
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
@@ -85,14 +82,10 @@ def test_bad_files_are_skipped_and_listed_and_labels_stay_aligned(tmp_path, monk
     os.mkfifo(data / "green/0e.png")
     skipped = ps.encode(data, tmp_path / "cache", model=TOY).skipped
     assert [os.path.basename(path) for path in skipped] == [*bad, "0e.png"]
-    assert all(
-        map(str.__contains__, skipped.values(), ("truncated", "empty", "not an image", "7,000 pixels"))
-    )
+    assert all(map(str.__contains__, skipped.values(), ("truncated", "empty", "not an image", "7,000 pixels")))
     cache = Cache(tmp_path / "cache")
     split = cache.split("train")
-    assert [cache.classes().ids[label] for label in split.labels] == [
-        path.split("/")[-2] for path in split.paths
-    ]
+    assert [cache.classes().ids[label] for label in split.labels] == [path.split("/")[-2] for path in split.paths]
     assert len(split.keys) == 6 and ps.encode(data, tmp_path / "cache").skipped == skipped
 
 

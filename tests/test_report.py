@@ -28,9 +28,7 @@ def visit(browser):
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
     page.on(
         "request",
-        lambda request: (
-            request.url.endswith(".html") or request.url.startswith("data:") or trouble.append(request.url)
-        ),
+        lambda request: request.url.endswith(".html") or request.url.startswith("data:") or trouble.append(request.url),
     )
     yield lambda file: page.goto(file.as_uri()) and page
     page.close()
@@ -50,9 +48,7 @@ def test_two_runs_side_by_side_with_users_text_as_text(visit, tmp_path):
     assert left.bounding_box()["y"] == right.bounding_box()["y"]
     assert f"{run.metrics['acc1']:.1%}" in left.locator("tr.own").inner_text()
     assert (
-        left.locator("figure img").evaluate_all("all => all.map(i => i.naturalWidth)")
-        == [96] * len(run.mistakes)
-        != []
+        left.locator("figure img").evaluate_all("all => all.map(i => i.naturalWidth)") == [96] * len(run.mistakes) != []
     )
     left.locator("summary").last.click()
     assert left.locator("details td.name").first.inner_text() == run.prompts.by_class[2][0].text

@@ -50,9 +50,7 @@ def test_the_upper_bound_needs_oracle_and_marks_all_that_follows(cache, cli, tmp
 
 def test_smaller_draws_are_parts_of_larger_ones(colours):
     task = Task(colours / "cache")
-    one, four, other, everything = (
-        set(task.draw(ps.Shots(*s)).keys) for s in ((1, 3), (4, 3), (4, 4), (None, 3))
-    )
+    one, four, other, everything = (set(task.draw(ps.Shots(*s)).keys) for s in ((1, 3), (4, 3), (4, 4), (None, 3)))
     assert one < four < everything and four != other and [len(one), len(four), len(everything)] == [4, 16, 48]
 
 
@@ -63,9 +61,7 @@ def test_without_a_test_split_a_fixed_fifth_is_held_out(tmp_path, caplog):
     ps.encode(tmp_path / "images", tmp_path / "b", model=TOY)
     first, second = Task(tmp_path / "a"), Task(tmp_path / "b")
     held = set(first.members("test").keys)
-    assert held == set(second.members("test").keys) and np.bincount(
-        first.members("test").labels
-    ).tolist() == [2, 2, 2]
+    assert held == set(second.members("test").keys) and np.bincount(first.members("test").labels).tolist() == [2, 2, 2]
     assert not held & set(first.draw(ps.Shots()).keys) and "fifth of each class is held out" in caplog.text
 
 
@@ -88,10 +84,7 @@ def test_no_shots_means_no_labels(cache):
 
 
 def test_baselines_follow_their_definitions(colours):
-    cache, embed = (
-        colours / "cache",
-        lambda texts: F.normalize(torch.tensor(toy.Toy().encode_texts(texts)).float()),
-    )
+    cache, embed = (colours / "cache", lambda texts: F.normalize(torch.tensor(toy.Toy().encode_texts(texts)).float()))
     library, described = Cache(cache).library(), json.loads((colours / "looks.json").read_text())["red"]
     seven, eighty = ([t.format("red") for t in library.templates[name]] for name in ("ensemble", "openai80"))
     assert (len(seven), len(eighty)) == (7, 80)
@@ -135,9 +128,7 @@ def test_a_newer_or_damaged_run_is_refused(cache, tmp_path):
 
 def test_a_run_follows_its_classes_into_a_cache_that_orders_them_otherwise(colours, tmp_path):
     (tmp_path / "classes.txt").write_text("yellow\nred\nblue\ngreen\n")
-    ps.encode(
-        colours / "images", tmp_path / "other", model=TOY, layout=ps.Layout(classes=tmp_path / "classes.txt")
-    )
+    ps.encode(colours / "images", tmp_path / "other", model=TOY, layout=ps.Layout(classes=tmp_path / "classes.txt"))
     run = ps.adapt(colours / "cache")
     assert Cache(tmp_path / "other").classes().names[0] == "yellow"
     assert ps.evaluate(tmp_path / "other", run)["metrics"] == run.metrics

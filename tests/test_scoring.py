@@ -48,9 +48,7 @@ def test_every_attribute_matches_its_twin_along_a_random_walk(seed, tables, devi
     monkeypatch.setattr(spaces.Space, "_worth_tables", lambda self, prompts: tables)
     sizes = np.maximum(rng.integers(0, 4, classes), np.arange(classes) == 0)
     texts = np.maximum(rng.integers(0, 5, classes), np.arange(classes) == 0)
-    state = state_of(
-        make_cache(tmp_path, classes, texts=texts, splits={"train": sizes, "test": 1}, seed=seed), device
-    )
+    state = state_of(make_cache(tmp_path, classes, texts=texts, splits={"train": sizes, "test": 1}, seed=seed), device)
     for kind in ("descriptions", "templates", "descriptions", "descriptions", "weights", "descriptions"):
         group = sorted({0, *rng.choice(classes, rng.integers(0, classes + 1)).tolist()})
         space = state.space(kind, group)
@@ -84,13 +82,9 @@ def plain_scores(vectors, shots, scale):
     accuracy, likelihood = 100 * found["correct"].double(), found["log_prob"]
     top5 = 100 * (found["logits"].topk(5).indices == labels[:, None]).any(1).double().mean()
     proapo = accuracy.mean() + 1000 * likelihood.mean()
-    balanced = [
-        torch.stack([x[labels == c].mean() for c in labels.unique()]).mean() for x in (accuracy, likelihood)
-    ]
+    balanced = [torch.stack([x[labels == c].mean() for c in labels.unique()]).mean() for x in (accuracy, likelihood)]
     alike = (vectors @ vectors.T - torch.eye(len(vectors))).triu().norm()
-    affinity, _ = twins.tipx_terms(
-        shots.vectors, shots.vectors, labels, vectors, 5.0, torch.arange(len(labels))
-    )
+    affinity, _ = twins.tipx_terms(shots.vectors, shots.vectors, labels, vectors, 5.0, torch.arange(len(labels)))
     tipx = found["logits"] + 5 * affinity
     return {
         "proapo": proapo,
@@ -146,9 +140,7 @@ def test_a_faulty_score_is_refused_by_name(score, cause, colours, tmp_path):
 
 
 def test_a_score_comes_as_a_callable_a_file_or_an_entry_point(colours, tmp_path, monkeypatch):
-    (tmp_path / "mine.py").write_text(
-        "def worst(batch, power=1):\n    return batch.margin.amin(1) ** power\n"
-    )
+    (tmp_path / "mine.py").write_text("def worst(batch, power=1):\n    return batch.margin.amin(1) ** power\n")
     (info := tmp_path / "mine-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[promptsieve.scores]\nworst = mine:worst\n")
@@ -156,9 +148,7 @@ def test_a_score_comes_as_a_callable_a_file_or_an_entry_point(colours, tmp_path,
     forms = lambda batch, power: batch.margin.amin(1) ** power, f"{tmp_path}/mine.py:worst", "worst"
     runs = [ps.search_prompts(colours / "cache", scoring=ps.Scoring(form, ["power=3"])) for form in forms]
     assert runs[0].prompts == runs[1].prompts == runs[2].prompts
-    assert (
-        runs[1].recipe[0]["score"]["source_sha256"] == runs[2].recipe[0]["score"]["source_sha256"] is not None
-    )
+    assert runs[1].recipe[0]["score"]["source_sha256"] == runs[2].recipe[0]["score"]["source_sha256"] is not None
 
     runs[1].save(tmp_path / "run")
     (tmp_path / "mine.py").write_text("raise SystemExit('opening a run must not execute its score')")
@@ -166,8 +156,7 @@ def test_a_score_comes_as_a_callable_a_file_or_an_entry_point(colours, tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("scoring", "cause"),
-    [(ps.Scoring("nope"), "choices are: proapo"), (ps.Scoring("margin", ["hat=1"]), "hat")],
+    ("scoring", "cause"), [(ps.Scoring("nope"), "choices are: proapo"), (ps.Scoring("margin", ["hat=1"]), "hat")]
 )
 def test_unknown_scores_and_parameters_are_refused(scoring, cause):
     with pytest.raises(ps.InputError, match=cause):

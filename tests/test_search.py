@@ -25,11 +25,7 @@ PROAPO = ps.Search("proapo")
 @pytest.fixture(scope="module")
 def things(tmp_path_factory):
     return make_cache(
-        tmp_path_factory.mktemp("things"),
-        12,
-        templates=20,
-        texts=8,
-        splits={"train": 8, "val": 6, "test": 40},
+        tmp_path_factory.mktemp("things"), 12, templates=20, texts=8, splits={"train": 8, "val": 6, "test": 40}
     )
 
 
@@ -40,9 +36,7 @@ def test_operators_do_what_their_names_say():
     for name, gained, lost in (("add", 1, 0), ("delete", 0, 1), ("replace", 1, 1)):
         children, parents = operators.OPERATORS[name](now)
         assert len(children) == 16 and not children[:, 7].any()
-        assert set((children & ~kept[parents]).sum(1)) == {gained} and set(
-            (kept[parents] & ~children).sum(1)
-        ) == {lost}
+        assert set((children & ~kept[parents]).sum(1)) == {gained} and set((kept[parents] & ~children).sum(1)) == {lost}
     crossed = operators.crossover(now)[0]
     assert crossed[:, 0].all() and 10 < crossed[:, 1].sum() < 40 and not crossed[:, 3:].any()
     mutated = operators.mutation(now)[0]
@@ -51,9 +45,7 @@ def test_operators_do_what_their_names_say():
 
 @pytest.mark.parametrize("method", ["proapo", "sieve"])
 def test_search_beats_the_plain_prompt_and_repeats_exactly(method, things):
-    first, again, other = (
-        ps.search_prompts(things, None, ps.Shots(4, seed), ps.Search(method)) for seed in (1, 1, 2)
-    )
+    first, again, other = (ps.search_prompts(things, None, ps.Shots(4, seed), ps.Search(method)) for seed in (1, 1, 2))
     assert first.metrics["acc1"] > first.compared["photo"]["acc1"] + 0.1
     assert first.prompts == again.prompts != other.prompts
     assert len(first.seen.labelled) == 48
@@ -99,18 +91,14 @@ def test_part_of_the_library_can_be_left_out(left_out, sign, colours):
 @pytest.mark.parametrize("groups", options.GROUPS)
 def test_each_way_of_grouping(groups, things):
     search = ps.Search("proapo", groups, group_count=2, passes=1)
-    found = [
-        step.classes for step in ps.search_prompts(things, None, ps.Shots(2), search).journal().steps[2:]
-    ]
+    found = [step.classes for step in ps.search_prompts(things, None, ps.Shots(2), search).journal().steps[2:]]
     assert len(found) == {"all": 12, "none": 0}.get(groups, 4)
 
 
 def test_the_worst_group_is_the_worst_class_with_those_it_is_mistaken_for(things):
     state = state_of(things)
     found, labels = twins.attributes(state.standing.vectors, state.shots, 100), state.shots.labels
-    worst = min(
-        range(12), key=lambda c: (100 * found["correct"] + 1000 * found["log_prob"])[labels == c].mean()
-    )
+    worst = min(range(12), key=lambda c: (100 * found["correct"] + 1000 * found["log_prob"])[labels == c].mean())
     expected = sorted({worst, *found["logits"][labels == worst].argmax(1).tolist()})
     assert sample_groups(state, "paper", 1, set(), np.random.default_rng(0))[0] == expected
 
@@ -154,9 +142,7 @@ def test_forward_selection_matches_trying_every_row():
     torch.manual_seed(0)
     rows, targets, usable = torch.randn(3, 9, 6), torch.randn(3, 6), torch.rand(3, 9) < 0.7
     usable[2, 2:] = False  # fewer rows than are asked for
-    for own, target, may, found in zip(
-        rows, targets, usable, sparse_weights(rows, usable, targets, 4), strict=True
-    ):
+    for own, target, may, found in zip(rows, targets, usable, sparse_weights(rows, usable, targets, 4), strict=True):
 
         def fit(chosen, own=own, target=target):
             weights = torch.linalg.solve(
@@ -166,9 +152,7 @@ def test_forward_selection_matches_trying_every_row():
 
         chosen = []
         while len(chosen) < min(4, may.sum()):
-            chosen.append(
-                max((r for r in range(9) if may[r] and r not in chosen), key=lambda r: fit([*chosen, r])[1])
-            )
+            chosen.append(max((r for r in range(9) if may[r] and r not in chosen), key=lambda r: fit([*chosen, r])[1]))
         expected = torch.zeros(9)
         expected[chosen] = fit(chosen)[0]
         torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
@@ -198,9 +182,7 @@ def test_rescoring_finds_the_journals_best_and_can_search_on(things, tmp_path):
     assert {len(prompts) for prompts in short.prompts.by_class} == {1}
     assert max(move.old_winner_rank for move in moves) > 1
 
-    ranked, further = (
-        ps.rescore(run, ps.Scoring("margin"), split="val", resume=resume)[0] for resume in (False, True)
-    )
+    ranked, further = (ps.rescore(run, ps.Scoring("margin"), split="val", resume=resume)[0] for resume in (False, True))
     assert further.recipe[-1]["best_score"] > ranked.recipe[-1]["best_score"]
     assert len(ranked.seen.labelled) == 48 + 72
     again = ps.rescore(further, ps.Scoring("margin"))[0]
@@ -222,9 +204,7 @@ def test_prompts_move_to_another_encoder_and_a_head_does_not(colours, cache, tmp
         ps.evaluate(tmp_path / "other", run)
     added = ps.encode(None, tmp_path / "other", model=other, from_run=run)
     assert added.prompts_encoded <= sum(map(len, run.prompts.by_class)) + 4
-    assert (
-        ps.evaluate(tmp_path / "other", run)["metrics"]["acc1"] == run.metrics["acc1"]
-    )  # the toys mirror each other
+    assert ps.evaluate(tmp_path / "other", run)["metrics"]["acc1"] == run.metrics["acc1"]  # the toys mirror each other
     assert ps.adapt(tmp_path / "other", None, run).encoder.model == "other"
     with pytest.raises(ps.InputError, match="toy.*other.*head"):
         ps.evaluate(tmp_path / "other", ps.adapt(cache, None, run))

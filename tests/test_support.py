@@ -28,10 +28,7 @@ def purity(cache, name="retrieved"):
     split = store.split(name)
     assert len(set(split.keys)) == len(split.keys)
     return np.mean(
-        [
-            f"/{store.classes().ids[label]}/" in path
-            for label, path in zip(split.labels, split.paths, strict=True)
-        ]
+        [f"/{store.classes().ids[label]}/" in path for label, path in zip(split.labels, split.paths, strict=True)]
     )
 
 
@@ -85,9 +82,7 @@ def test_test_images_and_near_copies_are_never_retrieved(colours, cache, tmp_pat
 def test_a_pool_in_another_cache_with_any_encoder(model, cache, tmp_path):
     pool = toy.folder(tmp_path / "pool", 8, toy.COLOURS, first=500)
     ps.encode(pool, tmp_path / "other", ps.Sources(images_only=True), model=model)
-    ps.retrieve_support(
-        cache, tmp_path / "other", options=FOUR, retrieval=ps.Retrieval(model.name), model=TOY
-    )
+    ps.retrieve_support(cache, tmp_path / "other", options=FOUR, retrieval=ps.Retrieval(model.name), model=TOY)
     assert purity(cache) > 0.9 and ps.verify_cache(cache) == []
 
 
@@ -95,9 +90,7 @@ def test_clip_retrievals_urls_become_a_list_for_img2dataset(cache, tmp_path):
     ps.encode(toy.folder(tmp_path / "pool", 8, toy.COLOURS, first=500), tmp_path / "other", model=TOY)
     urls = [f"https://example.org{path}" for path in Cache(tmp_path / "other").split("train").paths]
     vectors = ps.load_features(tmp_path / "other")[0].astype(np.float16)
-    pool = clip_retrieval_folder(
-        tmp_path / "embeddings", vectors, image_path=list(map(str, range(32))), url=urls
-    )
+    pool = clip_retrieval_folder(tmp_path / "embeddings", vectors, image_path=list(map(str, range(32))), url=urls)
     rows = pyarrow.parquet.read_table(ps.retrieve_support(cache, pool, options=FOUR).url_list).to_pylist()
     assert len(rows) == 16 and np.mean([row["caption"] in row["url"] for row in rows]) == purity(cache) > 0.8
 

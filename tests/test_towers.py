@@ -34,11 +34,7 @@ TOWERS = {
     "resnet": (TINY | {"vision_cfg": RESNET}, True, True),
     "mean-pooled": (TINY | {"vision_cfg": TINY["vision_cfg"] | {"pool_type": "avg"}}, False, True),
     "layer-scale": (TINY | {"vision_cfg": TINY["vision_cfg"] | {"ls_init_value": 0.1}}, False, True),
-    "not-causal": (
-        TINY | {"text_cfg": TINY["text_cfg"] | {"no_causal_mask": True, "pool_type": "last"}},
-        True,
-        False,
-    ),
+    "not-causal": (TINY | {"text_cfg": TINY["text_cfg"] | {"no_causal_mask": True, "pool_type": "last"}}, True, False),
     "siglip": (TINY | {"vision_cfg": SIGLIP}, True, True),
 }
 
@@ -82,11 +78,15 @@ def test_real_weights_match_open_clip_and_take_quickgelu_from_their_tag():
     assert images.mean() > 0.9995 and texts.mean() > 0.9995
     assert encoder.image_tower.tuned and encoder.text_tower.tuned
     assert encoder.info.logit_scale == pytest.approx(100)
-    assert (
-        load_open_clip("ViT-B/32", None)[2]
-        == load_open_clip("ViT-B-32-quickgelu", "openai")[2]
-        == encoder.info
-    )
+    assert load_open_clip("ViT-B/32", None)[2] == load_open_clip("ViT-B-32-quickgelu", "openai")[2] == encoder.info
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "precision"), [("ViT-B-32", "bfloat16"), ("RN50", "float32")])
+def test_real_weights_take_bfloat16_only_if_real_pictures_allow_it(model, precision):
+    encoder = ClipEncoder(model, "openai", ps.Compute("cpu"))
+    encoder.dtypes = [torch.bfloat16]  # as on a processor that has it
+    assert encoder.image_tower.precision == precision
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -95,20 +95,18 @@ def test_prefix_tree_is_exact_for_any_prompts_in_any_order(tiny, seed):
     tokens = torch.zeros(int(rng.integers(1, 150)), 77, dtype=torch.long)
     for row in tokens:
         length = rng.integers(0, (3, 9, 76)[seed % 3])
-        row[: length + 2] = torch.tensor(
-            [49406, *rng.integers(0, 3, length), 49407]
-        )  # 0 is "!" as well as padding
+        row[: length + 2] = torch.tensor([49406, *rng.integers(0, 3, length), 49407])  # 0 is "!" as well as padding
     if seed % 2:
         tokens = torch.tensor(sorted(tokens.tolist()))
-    torch.testing.assert_close(
-        TreeTower(model, torch.float32)(tokens), model.encode_text(tokens), atol=2e-5, rtol=0
-    )
+    torch.testing.assert_close(TreeTower(model, torch.float32)(tokens), model.encode_text(tokens), atol=2e-5, rtol=0)
 
 
 def test_tokens_by_word_are_open_clips():
     plain = open_clip.get_tokenizer("ViT-B-32")
     assert (Tokenizer(plain)(TEXTS) == plain(TEXTS).numpy()).all()
-    assert [Tokenizer(plain).overflows("dog " * n) for n in (75, 76)] == [False, True]
+    by_word, general = Tokenizer(plain), Tokenizer(plain)
+    general.words = None  # as for a Hugging Face tokenizer
+    assert [t.overflows("dog " * n) for t in (by_word, general) for n in (75, 76)] == [False, True] * 2
 
 
 @pytest.mark.parametrize("mode", ["shortest", "longest", "squash"])
@@ -132,9 +130,7 @@ def test_sixteen_bits_are_taken_only_where_they_keep_the_cosine(tiny, monkeypatc
 def test_onednn_layers_agree_with_torchs(tiny, monkeypatch):
     monkeypatch.setattr(blocks, "_prefers_onednn", lambda dtype: True)
     model, pixels = load_open_clip(tiny.name, None)[0], torch.randn(3, 3, 32, 32)
-    torch.testing.assert_close(
-        ClipVit(model, torch.float32)(pixels), model.encode_image(pixels), atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(ClipVit(model, torch.float32)(pixels), model.encode_image(pixels), atol=1e-4, rtol=0)
 
 
 def test_a_batch_is_halved_until_it_fits():

@@ -27,9 +27,7 @@ class Toy:
         return np.stack([_vector(a.mean((0, 1)), zlib.crc32(a.tobytes()), 0.5) for a in arrays])
 
     def encode_texts(self, texts):
-        named = [
-            [rgb for word, rgb in COLOURS.items() if word in text.lower()] or [(100,) * 3] for text in texts
-        ]
+        named = [[rgb for word, rgb in COLOURS.items() if word in text.lower()] or [(100,) * 3] for text in texts]
         return np.stack(
             [_vector(np.mean(c, 0), zlib.crc32(t.encode()), 0.4) for c, t in zip(named, texts, strict=True)]
         )
@@ -46,9 +44,7 @@ class Other(Toy):
 
 
 def picture(path, colour, seed, size=(12, 10)):
-    pixels = np.array(COLOURS.get(colour, colour)) + np.random.default_rng(seed).integers(
-        -30, 30, (*size[::-1], 3)
-    )
+    pixels = np.array(COLOURS.get(colour, colour)) + np.random.default_rng(seed).integers(-30, 30, (*size[::-1], 3))
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path)
     return path

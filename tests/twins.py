@@ -38,9 +38,7 @@ def psi(queries, support, text):
     """ψ(−M), with its ranges taken from the pairs of different support images."""
     different = ~torch.eye(len(support), dtype=torch.bool, device=support.device)
     m, a = divergences(support, support, text)[different], (support @ support.T)[different]
-    return -(
-        a.min() + (divergences(queries, support, text) - m.min()) * (a.max() - a.min()) / (m.max() - m.min())
-    )
+    return -(a.min() + (divergences(queries, support, text) - m.min()) * (a.max() - a.min()) / (m.max() - m.min()))
 
 
 def tipx_terms(queries, support, labels, text, beta, own=None):
@@ -63,7 +61,5 @@ def direct_grid(queries, truth, support, labels, text, scale, alphas, betas, gam
             affinity = torch.exp(-beta * (1 - queries @ support.T)) @ one_hot
             divergence = signatures @ one_hot
             for g, gamma in enumerate(gammas):
-                right[a, b, g] = (
-                    (text_logits + alpha * affinity + gamma * divergence).argmax(1) == truth
-                ).sum()
+                right[a, b, g] = ((text_logits + alpha * affinity + gamma * divergence).argmax(1) == truth).sum()
     return right

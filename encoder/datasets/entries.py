@@ -26,18 +26,12 @@ SPLITS = {
 
 
 def split_name(word: str) -> str:
-    return SPLITS.get(fold(word), word)
+    return SPLITS.get(fold(word).rstrip("."), word)
 
 
 def is_junk(name: str) -> bool:
     """Files and folders that operating systems and tools leave among users' own."""
-    return name.startswith(".") or name.lower() in (
-        "__macosx",
-        "__pycache__",
-        "thumbs.db",
-        "desktop.ini",
-        "@eadir",
-    )
+    return name.startswith(".") or name.lower() in ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir")
 
 
 def is_image(name: str) -> bool:

@@ -50,10 +50,16 @@ def read_folder(root: Path) -> Listing:
     if not _holds_splits(folders):
         return _read_classes(str(root), None)
     parts = [_read_classes(folder.path, split_name(folder.name)) for folder in folders]
-    loose = [
-        Entry(ImageFile(child.path), None) for child in children if is_image(child.name) and child.is_file()
-    ]
-    return Listing(
-        [entry for part in parts for entry in part.entries] + loose,
-        class_ids=[class_id for part in parts for class_id in part.class_ids],
-    )
+    loose = [Entry(ImageFile(child.path), None) for child in children if is_image(child.name) and child.is_file()]
+    # A class may be spelt differently from one split to the next: Apple_pie and apple pie.
+    spelling: dict[str, str] = {}
+    entries, empty = [], []
+    for part in parts:
+        ids = {entry.label for entry in part.entries if entry.label} | set(part.class_ids)
+        known = {
+            class_id: spelling[fold(class_id)] for class_id in ids if spelling.get(fold(class_id), class_id) not in ids
+        }
+        spelling |= {fold(class_id): known.get(class_id, class_id) for class_id in sorted(ids)}
+        entries += [e._replace(label=known[e.label]) if e.label in known else e for e in part.entries]
+        empty += [known.get(class_id, class_id) for class_id in part.class_ids]
+    return Listing(entries + loose, class_ids=empty)

@@ -22,9 +22,7 @@ def locate(file: Path, paths: Sequence[str], root: Path | None) -> list[ImageFil
         hits = {folder: sum(os.path.isfile(folder / path) for path in sample) for folder in folders}
         best = {folder.resolve(): folder for folder in folders if hits[folder] == max(hits.values()) > 0}
         if len(best) > 1:
-            raise InputError(
-                f"The images of {file} could be under any of {some(best)}. Pick one with --root."
-            )
+            raise InputError(f"The images of {file} could be under any of {some(best)}. Pick one with --root.")
         return next(iter(best.values()), None)
 
     here = file.parent

@@ -1,13 +1,12 @@
 """Tables of path, label and split: CSV, TSV, JSON Lines and Parquet."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 from ...cache.classes import fold
 from ...cache.messages import InputError, log, some
-from ..textfiles import find_columns, read_table, read_text, tidy
+from ..textfiles import find_columns, read_table, read_text, tidy, whole_number
 from .entries import Entry, Listing, split_name
 from .roots import locate
 
@@ -48,15 +47,15 @@ def _rows(file: Path) -> list[dict[str, str]]:
 
 def read_manifest(file: Path, root: Path | None, split: str | None = None) -> Listing:
     rows = _rows(file)
+    if rows and "label" not in rows[0] and file.name not in METADATA:
+        log.warning("%s has no column of labels. One would be named: %s.", file, some(COLUMNS["label"]))
     if pathless := [row for row in rows if not row["path"]]:
         log.warning("%s: left out %d rows with no path.", file, len(pathless))
     rows = [row for row in rows if row["path"]]
     spelling: dict[str, str] = {}  # "Cat" and "cat " are one class
     entries = []
     for row, image in zip(rows, locate(file, [row["path"] for row in rows], root), strict=True):
-        label = re.sub(
-            r"^(-?\d+)\.0$", r"\1", tidy(row.get("label", ""))
-        )  # a column with gaps turns to floats
+        label = whole_number(tidy(row.get("label", "")))
         known = None if label in ("", "-1", "nan") else spelling.setdefault(fold(label), label)
         entries.append(Entry(image, known, split_name(fold(row.get("split", ""))) or split))
     return Listing(entries)

@@ -55,9 +55,7 @@ def _read_tar(file: Path, split: str | None) -> list[Entry]:
                     labels[_sample(member.name)] = content.read(1000).decode(errors="replace").strip()
     except tarfile.TarError as error:
         if not images:
-            raise InputError(
-                f"{file} is not a plain tar ({error}). Unpack it if it is compressed."
-            ) from error
+            raise InputError(f"{file} is not a plain tar ({error}). Unpack it if it is compressed.") from error
         log.warning("%s is cut short (%s). Its first %d images are used.", file, error, len(images))
     return [Entry(image, labels.get(_sample(image.name)) or None, split) for image in images]
 

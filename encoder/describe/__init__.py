@@ -33,9 +33,7 @@ class Conversation:
         self.backend = Endpoint(writer) if writer.endpoint else LocalModel(writer)
 
     def _file(self, query: str) -> Path:
-        key = json.dumps(
-            [self.backend.model, bool(self.backend.host == LocalModel.host), self.max_tokens, query]
-        )
+        key = json.dumps([self.backend.model, self.max_tokens, query])
         return self.folder / f"{digest(key.encode()).hex()}.json"
 
     def unanswered(self, asked: Sequence[str]) -> list[str]:
@@ -49,9 +47,7 @@ class Conversation:
             progress("Asking the language model", next(done), len(new))
 
         if new:
-            self.folder.mkdir(
-                parents=True, exist_ok=True
-            )  # an unwritable folder must fail before anything is paid for
+            self.folder.mkdir(parents=True, exist_ok=True)  # an unwritable folder must fail before anything is paid for
             self.backend.ask(new, keep)
         self.asked += len(new)
 
@@ -60,18 +56,14 @@ class Conversation:
         return Reply(kept["text"], kept["cut"])
 
 
-def _save(
-    out: Path, contents: dict[str, list[str] | dict[str, list[str]]], overwrite: bool
-) -> dict[str, int]:
+def _save(out: Path, contents: dict[str, list[str] | dict[str, list[str]]], overwrite: bool) -> dict[str, int]:
     """Write the files that have any items. One that the user has edited is left as it is."""
     ledger = out / "replies" / "written.json"
     written, counts = read_json(ledger) if ledger.exists() else {}, {}
     for name, content in contents.items():
         file, is_map = out / name, isinstance(content, dict)
         size = sum(map(len, content.values())) if isinstance(content, dict) else len(content)
-        data = (
-            (json.dumps(content, indent=1, ensure_ascii=False) if is_map else "\n".join(content)) + "\n"
-        ).encode()
+        data = ((json.dumps(content, indent=1, ensure_ascii=False) if is_map else "\n".join(content)) + "\n").encode()
         if not size:
             log.warning("The model gave nothing usable for %s.", name)
         elif (
@@ -101,8 +93,7 @@ def describe(
     for_templates = queries.templates(domain, 2 * each)
     for_synonyms = {name: queries.synonyms(name, domain, each) for name in names}
     by_style = {
-        style: {name: queries.descriptions(style, name, domain, each) for name in names}
-        for style in writer.styles
+        style: {name: queries.descriptions(style, name, domain, each) for name in names} for style in writer.styles
     }
     asked = [*first, for_templates, *for_synonyms.values()]
     asked += [query for style in by_style.values() for own in style.values() for query in own]
@@ -120,15 +111,14 @@ def describe(
     if bare := [name for name in names if not any(texts[name] for texts in described.values())]:
         if described and len(bare) == len(names):
             raise InputError(
-                f"The model gave no usable description. Its replies are in {talk.folder}. Try another --llm, or more --max-tokens."
+                f"The model gave no usable description. Its replies are in {talk.folder}. "
+                "Try another --llm, or more --max-tokens."
             )
         log.warning("The model gave no usable description of: %s.", some(bare, 20))
     contents: dict[str, list[str] | dict[str, list[str]]] = {
         "domains.txt": list(domains),
         "templates.txt": replies.templates(talk.reply(for_templates)),
-        "synonyms.json": {
-            name: replies.names(talk.reply(query), name)[:each] for name, query in for_synonyms.items()
-        },
+        "synonyms.json": {name: replies.names(talk.reply(query), name)[:each] for name, query in for_synonyms.items()},
         **described,
     }
     return Described(str(out), talk.asked, _save(out, contents, overwrite))

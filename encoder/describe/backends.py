@@ -41,9 +41,7 @@ class Endpoint:
     def ask(self, queries: Sequence[str], keep: Keep) -> None:
         if self.variable and not self.key:
             # Its name is not repeated, in case the key itself was given in its place.
-            raise InputError(
-                "The key's variable is not set: OPENAI_API_KEY, or the one that --api-key-env names."
-            )
+            raise InputError("The key's variable is not set: OPENAI_API_KEY, or the one that --api-key-env names.")
         openai = require("openai", "describe")
         client = openai.OpenAI(
             base_url=self.url, api_key=self.key or "none", timeout=self.writer.timeout, max_retries=RETRIES
@@ -56,12 +54,7 @@ class Endpoint:
             if getattr(answer, "choices", None) is None:
                 raise openai.OpenAIError("its answer is not a chat completion")
             text = "".join(choice.message.content or "" for choice in answer.choices[:1] if choice.message)
-            keep(
-                query,
-                Reply(
-                    self._scrubbed(text), any(choice.finish_reason == "length" for choice in answer.choices)
-                ),
-            )
+            keep(query, Reply(self._scrubbed(text), any(choice.finish_reason == "length" for choice in answer.choices)))
 
         with client:
             pool = ThreadPoolExecutor(self.writer.concurrency)
@@ -78,8 +71,6 @@ class Endpoint:
 
 
 class LocalModel:
-    host = "local"
-
     def __init__(self, writer: Writer) -> None:
         self.writer, self.model = writer, writer.llm or DEFAULT_LLM
 

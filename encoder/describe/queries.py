@@ -16,10 +16,10 @@ DESCRIPTIONS = {
     "cupl-full": [
         'Write {count} captions that a picture of "{name}" ({domain}) might have on the web. Use its name in each.',
         'Write {count} short sentences on how to recognise "{name}" ({domain}) by sight. Use its name in each.',
-        'Imagine {count} different pictures of "{name}" ({domain}). Say in one sentence what each shows, using its name.',
+        'Imagine {count} different pictures of "{name}" ({domain}). Say in a sentence what each shows, with its name.',
     ],
     "gpt4vis": [
-        'You catalogue photographs. Write {count} factual, detailed and varied sentences about a photograph of "{name}" '
+        'You catalogue photos. Write {count} factual, detailed and varied sentences about a photograph of "{name}" '
         "({domain}): its colour, shape, texture, parts and surroundings. Use its name in each."
     ],
     "adaptclip": [

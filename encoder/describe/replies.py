@@ -48,9 +48,7 @@ def _lines(text: str) -> tuple[list[str], bool]:
         except ValueError:  # cut off or malformed: its closed strings, less the keys, are still good
             found = re.findall(r'"((?:[^"\\\n]|\\.)*)"(\s*:)?', text[structured.start() :])
             return [item.replace('\\"', '"') for item, colon in found if not colon], True
-    lines = [
-        line for line in re.sub(r"(?<=[.:!]) +(?=\d{1,2}[.)] )", "\n", text).splitlines() if line.strip()
-    ]
+    lines = [line for line in re.sub(r"(?<=[.:!]) +(?=\d{1,2}[.)] )", "\n", text).splitlines() if line.strip()]
     listed = [line for line in lines if _MARKER.match(line)]
     if len(listed) > 1:  # around a list, the rest is talk
         return listed, listed[-1] != lines[-1]
@@ -73,21 +71,15 @@ def items(reply: Reply) -> list[str]:
         for item in found
         if re.search(r"[^\W\d]", item)
         and len(item.split()) <= MOST_WORDS
-        and not (
-            item.startswith("#") or item.endswith((":", "?")) or _CHATTER.match(item) or _REFUSAL.match(item)
-        )
+        and not (item.startswith("#") or item.endswith((":", "?")) or _CHATTER.match(item) or _REFUSAL.match(item))
     )
 
 
 def names(reply: Reply, besides: str = "") -> list[str]:
     """Short names, such as synonyms and domain words."""
     lines = (re.sub(r"\s*\(.*?\)|(:| - | – ).*", "", item) for item in items(reply))
-    found = (
-        re.sub(r"^(and|or) ", "", part.strip(" .\"'")) for line in lines for part in re.split("[,;]", line)
-    )
-    return unique(
-        name.lower() for name in found if 0 < len(name.split()) <= NAME_WORDS and fold(name) != fold(besides)
-    )
+    found = (re.sub(r"^(and|or) ", "", part.strip(" .\"'")) for line in lines for part in re.split("[,;]", line))
+    return unique(name.lower() for name in found if 0 < len(name.split()) <= NAME_WORDS and fold(name) != fold(besides))
 
 
 def templates(reply: Reply) -> list[str]:

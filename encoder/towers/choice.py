@@ -11,8 +11,8 @@ from torch import Tensor
 
 from .blocks import Tower, Unsupported
 
-# The promise is 0.9995 on users' inputs. The margin covers their difference from the probes.
-LEAST_COSINE = 0.9997
+# The promise is 0.9995 on users' inputs. Real pictures lose about twice what the probes do.
+LEAST_COSINE = 0.99985
 LEAST_COSINE_FLOAT32 = 0.99999
 
 PROBE_TEXTS = (
@@ -35,14 +35,23 @@ class Choice:
 
 
 def probe_images(size: Sequence[int]) -> Tensor:
-    """Four fixed pictures, (4, H, W, 3) in bytes: noise with a photograph's spectrum, and blurred noise."""
+    """Four fixed pictures, (4, H, W, 3) in bytes: two of faint texture and two of flat shapes.
+
+    Rounding hurts faint, smooth pictures most. On bright noise a ResNet loses a sixth of what it does on photos.
+    """
     generator = torch.Generator().manual_seed(0)
     octaves = [
-        F.interpolate(torch.randn(4, 3, side, side, generator=generator), size=list(size), mode="bicubic")
-        for side in (2, 4, 8, 16, 32, 64, 128)
+        F.interpolate(torch.randn(3, side, side, generator=generator)[None], size=list(size), mode="bicubic")
+        for side in (2, 4, 8, 16, 32, 64)
     ]
-    pictures = torch.cat([torch.stack(octaves).sum(0)[:2] * 22, torch.stack(octaves[1:5]).sum(0)[2:] * 12])
-    return (pictures + 118).clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
+    grey = torch.stack([octave / 4 + octave.mean(1, keepdim=True) for octave in octaves])
+    pictures = [
+        2 * grey[2:].sum(0) + torch.tensor([50, 75, 90])[:, None, None],
+        8 * grey[1:].sum(0) + 100,
+        110 * (octaves[1] + octaves[2] > 0) + 4 * grey[5] + 60,
+        120 * (grey[1:5].sum(0) > 0.5) + 20 * octaves[1] + 50,
+    ]
+    return torch.cat(pictures).clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
 
 
 def fast_dtypes(device: torch.device) -> list[torch.dtype]:

@@ -19,9 +19,7 @@ class Conv:
         self.weight = fused.weight.to(dtype, memory_format=torch.channels_last)
         self.bias, self.relu = fused.bias.to(dtype), relu
         self.stride, self.padding = conv.stride, conv.padding
-        self.onednn = (
-            self.bias.device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available()
-        )
+        self.onednn = self.bias.device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available()
         if self.onednn:
             self.weight = torch.ops.mkldnn._reorder_convolution_weight(
                 self.weight, self.padding, self.stride, (1, 1), 1
@@ -31,12 +29,8 @@ class Conv:
         if self.onednn:
             layer = self.weight, self.bias, self.padding, self.stride, (1, 1), 1
             if residual is None:
-                return torch.ops.mkldnn._convolution_pointwise(
-                    x, *layer, "relu" if self.relu else "none", [], ""
-                )
-            return torch.ops.mkldnn._convolution_pointwise_.binary(
-                residual, x, *layer, "add", 1.0, "relu", [], ""
-            )
+                return torch.ops.mkldnn._convolution_pointwise(x, *layer, "relu" if self.relu else "none", [], "")
+            return torch.ops.mkldnn._convolution_pointwise_.binary(residual, x, *layer, "add", 1.0, "relu", [], "")
         x = F.conv2d(x, self.weight, self.bias, self.stride, self.padding)
         x = x if residual is None else x.add_(residual)
         return x.relu_() if self.relu else x

@@ -27,9 +27,7 @@ class Patches:
     def __call__(self, pixels: Tensor) -> Tensor:
         """(images, 3, H, W) -> (images, patches, width), in float32."""
         high, wide = self.size
-        grid = (
-            pixels.permute(0, 2, 3, 1).unfold(1, high, high).unfold(2, wide, wide).permute(0, 1, 2, 4, 5, 3)
-        )
+        grid = pixels.permute(0, 2, 3, 1).unfold(1, high, high).unfold(2, wide, wide).permute(0, 1, 2, 4, 5, 3)
         flat = grid.to(self.dense.dtype, memory_format=torch.contiguous_format).reshape(-1, high * wide * 3)
         return self.dense(flat).float().unflatten(0, (len(pixels), -1))
 

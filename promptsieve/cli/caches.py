@@ -21,20 +21,14 @@ def _describe(info: dict[str, Any]) -> str:
     rows = [("cache", f"{info['cache']}, {info['bytes'] / 1e6:,.1f} MB, format {info['format_version']}")]
     rows.append(("classes", f"{len(info['classes'])}: {some(info['classes'], 5)}"))
     for name, split in info["splits"].items():
-        state = (
-            f"{split['images']:,} images, {split['labelled']:,} labelled"
-            if split["finished"]
-            else "unfinished"
-        )
+        state = f"{split['images']:,} images, {split['labelled']:,} labelled" if split["finished"] else "unfinished"
         rows.append(("split", f"{name}: {state}" + ", imported" * split.get("declared", False)))
     for kind in ("templates", "descriptions"):
         rows.append((kind, some(f"{name} ({count:,})" for name, count in library[kind].items())))
     rows += [("domains", some(library["domains"])), ("synonyms", f"{library['synonyms']:,}")]
     for encoder in info["encoders"]:
         counts = f"{encoder['image']['vectors']:,} image and {encoder['text']['vectors']:,} text vectors"
-        rows.append(
-            ("encoder", f"{encoder['model']} {encoder['pretrained'] or ''} ({encoder['id']}): {counts}")
-        )
+        rows.append(("encoder", f"{encoder['model']} {encoder['pretrained'] or ''} ({encoder['id']}): {counts}"))
         rows += [("damaged", path) for path in encoder["image"]["damaged"] + encoder["text"]["damaged"]]
     return as_text(rows)
 
@@ -52,9 +46,7 @@ def info(cache: str) -> Output:
 def verify(cache: str) -> Output:
     """Check every checksum, and that nothing is missing."""
     problems = promptsieve.verify_cache(cache)
-    return Output(
-        {"ok": not problems, "problems": problems}, lambda: "\n".join(problems) or f"{cache} is sound."
-    )
+    return Output({"ok": not problems, "problems": problems}, lambda: "\n".join(problems) or f"{cache} is sound.")
 
 
 @command("compact", cache_group)

@@ -15,9 +15,7 @@ import click
 from ..cache.messages import InputError, log
 from ..progress_bars import bars
 
-ORDER = (
-    "demo run encode import search adapt evaluate predict report export rescore sweep describe support cache"
-)
+ORDER = "demo run encode import search adapt evaluate predict report export rescore sweep describe support cache"
 
 
 class Output(NamedTuple):
@@ -83,9 +81,7 @@ def _print(text: str) -> None:
 def command(name: str, parent: click.Group = cli) -> Callable[[Callable[..., Output]], click.Command]:
     def register(function: Callable[..., Output]) -> click.Command:
         parameters = inspect.signature(function).parameters
-        groups = {
-            key: p.annotation for key, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
-        }
+        groups = {key: p.annotation for key, p in parameters.items() if dataclasses.is_dataclass(p.annotation)}
 
         @functools.wraps(function)
         def call(as_json: bool, **values: Any) -> None:
@@ -100,9 +96,7 @@ def command(name: str, parent: click.Group = cli) -> Callable[[Callable[..., Out
             finally:
                 bars.finish()
                 log.removeHandler(notes)
-            _print(
-                json.dumps(output.data | {"notes": notes.notes}, default=str) if as_json else output.text()
-            )
+            _print(json.dumps(output.data | {"notes": notes.notes}, default=str) if as_json else output.text())
             if output.data.get("ok") is False:
                 sys.exit(1)
 

@@ -11,14 +11,14 @@ from ..encoder.options import Compute, Layout, Model, Sources, Spread
 from .commands import Output, cache_option, command
 
 if TYPE_CHECKING:
-    from ..encoder.pipeline import Encoded
+    from ..encoder.job import Encoded
 
 
 def _output(result: "Encoded") -> Output:
     splits = ", ".join(f"{name} {count:,}" for name, count in result.splits.items())
     lines = [
         f"{result.cache}: {result.classes} classes, encoder {result.encoder}",
-        f"Images: {splits or 'no split written'} ({result.images_encoded:,} newly encoded, {len(result.skipped)} skipped)",
+        f"Images: {splits or 'no split'} ({result.images_encoded:,} newly encoded, {len(result.skipped)} skipped)",
         f"Prompts: {result.prompts:,} ({result.prompts_encoded:,} newly encoded, {result.prompts_cut} cut)",
     ]
     return Output(asdict(result), lambda: "\n".join(lines))

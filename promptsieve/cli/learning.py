@@ -86,9 +86,7 @@ def search(
 
     No model is loaded. Ctrl-C stops the search and keeps the best so far.
     """
-    result = promptsieve.search_prompts(
-        cache, out, shots, search, scoring, reading=reading, overwrite=overwrite
-    )
+    result = promptsieve.search_prompts(cache, out, shots, search, scoring, reading=reading, overwrite=overwrite)
     return Output(result.summary(), lambda: run_summary(result))
 
 
@@ -96,9 +94,7 @@ def search(
 @click.argument("cache")
 @out_option
 @click.option(
-    "--prompts",
-    metavar="RUN|NAME",
-    help=f"A run, or one of {', '.join(BASELINES)}. Default: the best of those.",
+    "--prompts", metavar="RUN|NAME", help=f"A run, or one of {', '.join(BASELINES)}. Default: the best of those."
 )
 @overwrite_option
 def adapt(
@@ -131,9 +127,7 @@ def rescore(
         run, scoring, out, split=split, resume=resume, cache=cache, reading=reading, overwrite=overwrite
     )
     data = result.summary() | {"movements": [asdict(move) for move in movements]}
-    return Output(
-        data, lambda: f"{movement_summary(result, movements)}\n\n{run_summary(result, prompts=False)}"
-    )
+    return Output(data, lambda: f"{movement_summary(result, movements)}\n\n{run_summary(result, prompts=False)}")
 
 
 @command("sweep")

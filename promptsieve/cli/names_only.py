@@ -35,8 +35,7 @@ def describe(
     if dry_run:
         return Output(asdict(result), lambda: f"This would make {result.requests:,} requests.")
     return Output(
-        asdict(result),
-        lambda: f"Made {result.requests:,} requests. In {out}:\n{as_text(result.files.items(), '  ')}",
+        asdict(result), lambda: f"Made {result.requests:,} requests. In {out}:\n{as_text(result.files.items(), '  ')}"
     )
 
 
@@ -49,37 +48,26 @@ def _output(result: "SupportSet") -> Output:
     least, most = min(result.sizes.values()), max(result.sizes.values())
     each = f"{least} to {most}" if least < most else most
     text = f"Support set '{result.name}' ({result.strategy}): {sum(result.sizes.values()):,} images, {each} a class"
-    ending = (
-        f", listed in {result.url_list}"
-        if result.diversity is None
-        else f", diversity {result.diversity:.3f}"
-    )
+    ending = f", listed in {result.url_list}" if result.diversity is None else f", diversity {result.diversity:.3f}"
     return Output(asdict(result), lambda: text + ending)
 
 
 @command("retrieve", support_group)
 @click.argument("cache")
 @click.option(
-    "--pool",
-    required=True,
-    metavar="SPLIT|PATH",
-    help="A split, images, a cache, or clip-retrieval's output.",
+    "--pool", required=True, metavar="SPLIT|PATH", help="A split, images, a cache, or clip-retrieval's output."
 )
 @click.option("--name", default="retrieved", show_default=True, help="What to call the set, for --support.")
 def retrieve(
     cache: str, pool: str, name: str, options: Support, retrieval: Retrieval, model: Model, compute: Compute
 ) -> Output:
     """Retrieve each class's images from your pool (SuS-LC)."""
-    return _output(
-        promptsieve.retrieve_support(cache, pool, name, options, retrieval, model=model, compute=compute)
-    )
+    return _output(promptsieve.retrieve_support(cache, pool, name, options, retrieval, model=model, compute=compute))
 
 
 @command("generate", support_group)
 @click.argument("cache")
 @click.option("--name", default="generated", show_default=True, help="What to call the set, for --support.")
-def generate(
-    cache: str, name: str, options: Support, painter: Painter, model: Model, compute: Compute
-) -> Output:
+def generate(cache: str, name: str, options: Support, painter: Painter, model: Model, compute: Compute) -> Output:
     """Generate each class's images with diffusers (SuS-SD)."""
     return _output(promptsieve.generate_support(cache, name, options, painter, model=model, compute=compute))

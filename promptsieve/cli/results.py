@@ -26,35 +26,23 @@ def evaluate(cache: str, run: str, split: str, reading: Reading) -> Output:
     """Score a run, or a baseline such as photo or cupl."""
     result = promptsieve.evaluate(cache, run, split, reading=reading)
     metrics = result["metrics"]
-    heading = (
-        f"On {metrics['images']:,} {split} images (calibration error {metrics['calibration_error']:.1%}):"
-    )
+    heading = f"On {metrics['images']:,} {split} images (calibration error {metrics['calibration_error']:.1%}):"
     return Output(result, lambda: f"{heading}\n{accuracy_table({result['name']: metrics})}")
 
 
 def _record(prediction: "Prediction") -> dict[str, Any]:
-    top = [
-        {"class": guess.name, "id": guess.id, "probability": guess.probability} for guess in prediction.top
-    ]
+    top = [{"class": guess.name, "id": guess.id, "probability": guess.probability} for guess in prediction.top]
     return {"path": prediction.path, **top[0], "top": top}
 
 
 def _as_table(predictions: "list[Prediction]") -> str:
-    return as_text(
-        [p.path, *(f"{guess.name} {guess.probability:.1%}" for guess in p.top)] for p in predictions
-    )
+    return as_text([p.path, *(f"{guess.name} {guess.probability:.1%}" for guess in p.top)] for p in predictions)
 
 
 def _as_csv(predictions: "list[Prediction]") -> str:
     places = range(1, len(predictions[0].top) + 1 if predictions else 2)
-    header = [
-        "path",
-        *(f"{word}_{n}" if n > 1 else word for n in places for word in ("class", "id", "probability")),
-    ]
-    rows = (
-        [p.path, *(cell for g in p.top for cell in (g.name, g.id, round(g.probability, 6)))]
-        for p in predictions
-    )
+    header = ["path", *(f"{word}_{n}" if n > 1 else word for n in places for word in ("class", "id", "probability"))]
+    rows = ([p.path, *(cell for g in p.top for cell in (g.name, g.id, round(g.probability, 6)))] for p in predictions)
     return as_csv([header, *rows])
 
 
@@ -111,7 +99,6 @@ def export(run: str, out: str | None, overwrite: bool) -> Output:
     """Write class vectors, prompts and the whole classifier for other tools."""
     result = promptsieve.export(run, out, overwrite)
     rows = [
-        (name, "lacks " + ", ".join(lacks) if lacks else "complete")
-        for name, lacks in result["cannot_carry"].items()
+        (name, "lacks " + ", ".join(lacks) if lacks else "complete") for name, lacks in result["cannot_carry"].items()
     ]
     return Output(result, lambda: f"In {result['out']}:\n{as_text(rows, '  ')}")

@@ -15,9 +15,7 @@ def accuracy_table(results: dict[str, dict[str, Any]]) -> str:
     rows = [("", "top-1", "95% interval", "top-5", "mean recall")]
     for name, m in results.items():
         interval = "{:.1%} to {:.1%}".format(*m["acc1_interval"])
-        rows.append(
-            (name, f"{m['acc1']:.1%}", interval, f"{m['acc5']:.1%}", f"{m['mean_per_class_recall']:.1%}")
-        )
+        rows.append((name, f"{m['acc1']:.1%}", interval, f"{m['acc5']:.1%}", f"{m['mean_per_class_recall']:.1%}"))
     return as_text(rows, "  ")
 
 
@@ -31,9 +29,7 @@ def prompt_table(run: "Run") -> str:
 
 
 def run_summary(run: "Run", prompts: bool = True) -> str:
-    parts = [
-        f"{run.name}: {len(run.classes)} classes, learnt from {len(run.seen.labelled):,} labelled images"
-    ]
+    parts = [f"{run.name}: {len(run.classes)} classes, learnt from {len(run.seen.labelled):,} labelled images"]
     if run.oracle:
         parts[0] += " (ORACLE: test labels were used, so this is an upper bound)"
     if prompts:
@@ -46,8 +42,7 @@ def run_summary(run: "Run", prompts: bool = True) -> str:
         )
     if run.path:
         parts.append(
-            f"Saved in {run.path}"
-            + f". Open {run.path / 'report.html'}" * (run.path / "report.html").exists()
+            f"Saved in {run.path}" + f". Open {run.path / 'report.html'}" * (run.path / "report.html").exists()
         )
     return "\n\n".join(parts)
 
@@ -61,14 +56,7 @@ def movement_summary(run: "Run", movements: "list[Movement]") -> str:
         varied = ", ".join(run.classes.names[c] for c in move.classes)[:40] or move.kind
         correlation = "" if move.correlation is None else f"{move.correlation:.2f}"
         rows.append(
-            (
-                move.step,
-                varied,
-                move.candidates,
-                correlation,
-                f"#{move.old_winner_rank}",
-                f"#{move.new_winner_rank}",
-            )
+            (move.step, varied, move.candidates, correlation, f"#{move.old_winner_rank}", f"#{move.new_winner_rank}")
         )
     text = (
         f"{sum(move.candidates for move in movements):,} candidates ranked again. "

@@ -17,9 +17,7 @@ def channels(problem: Problem) -> Tensor:
     """The half of the channels in which the classes are least alike and their text varies most."""
     classes, labels = problem.classes, problem.support.labels
     # With K keys in every class this is u_c / (K + 1).
-    means = (problem.text + class_sums(problem.keys, labels, classes)) / (
-        1 + problem.support.counts(classes)
-    )[:, None]
+    means = (problem.text + class_sums(problem.keys, labels, classes)) / (1 + problem.support.counts(classes))[:, None]
     likeness = (means.sum(0).square() - means.square().sum(0)) / (classes * (classes - 1))
     merit = 0.3 * problem.text.var(0) - 0.7 * likeness
     return merit.topk(-(-len(merit) // 2)).indices.sort().values
@@ -33,21 +31,11 @@ def ape(problem: Problem) -> Fit:
     if (queries := problem.queries) is not None:
         features, most_right = F.normalize(queries.images.vectors[:, kept], dim=1), -1
         for tried in problem.choices("gamma", GAMMAS).tolist():
-            found, logits = tune(
-                problem, queries, keys, keys.new_zeros(1), features, (tried * surprise).exp()
-            )
+            found, logits = tune(problem, queries, keys, keys.new_zeros(1), features, (tried * surprise).exp())
             if (right := int((logits.argmax(1) == queries.images.labels).sum())) > most_right:
                 most_right, alpha, beta, gamma, held_out = right, found.alpha, found.beta, tried, logits
     weights = (gamma * surprise).exp()
     term = Affinity(
-        keys=keys,
-        labels=labels,
-        classes=problem.classes,
-        alpha=alpha,
-        beta=beta,
-        weights=weights,
-        channels=kept,
+        keys=keys, labels=labels, classes=problem.classes, alpha=alpha, beta=beta, weights=weights, channels=kept
     )
-    return Fit(
-        Classifier(problem.text, problem.scale, [term]), Settings(alpha, beta, gamma)._asdict(), held_out
-    )
+    return Fit(Classifier(problem.text, problem.scale, [term]), Settings(alpha, beta, gamma)._asdict(), held_out)

@@ -74,9 +74,7 @@ def _best_description(problem: Problem) -> BestDescription | None:
     shares = F.normalize(valid.float(), p=1, dim=1)
     offsets = problem.scale * (vectors - shares[:, None] @ vectors.float())
     priors, centre = shares.log().clamp(min=NEVER), problem.keys.mean(0)
-    return BestDescription(
-        offsets=offsets.half(), priors=priors, centre=centre, weight=CONSTANTS.description_weight
-    )
+    return BestDescription(offsets=offsets.half(), priors=priors, centre=centre, weight=CONSTANTS.description_weight)
 
 
 @dataclass(frozen=True)
@@ -128,12 +126,8 @@ def fit_members(vectors: Tensor, labels: Tensor, text: Tensor, shots: float) -> 
     root = basis = torch.linalg.cholesky(kernel(keys, keys, CONSTANTS.beta) + 1e-3 * eye)
     known = F.one_hot(labels, classes) * (shots / counts.clamp(min=1)).sqrt()
     if len(keys) < len(points):
-        basis = torch.linalg.solve_triangular(
-            root.T, kernel(points, keys, CONSTANTS.beta), upper=True, left=False
-        )
-    ridge = torch.cholesky_solve(
-        basis.T @ known, torch.linalg.cholesky(basis.T @ basis + CONSTANTS.ridge * eye)
-    )
+        basis = torch.linalg.solve_triangular(root.T, kernel(points, keys, CONSTANTS.beta), upper=True, left=False)
+    ridge = torch.cholesky_solve(basis.T @ known, torch.linalg.cholesky(basis.T @ basis + CONSTANTS.ridge * eye))
     both = torch.cat([_logistic(basis, text, labels), ridge * CONSTANTS.ridge_weight * min(shots - 1, 15)], 1)
     logistic, ridge = torch.linalg.solve_triangular(root.T, both, upper=True).split(classes, 1)
 
@@ -144,9 +138,7 @@ def fit_members(vectors: Tensor, labels: Tensor, text: Tensor, shots: float) -> 
     slopes = weight * mapped @ white.T
     gaussian = Linear(weight=slopes, bias=-slopes @ centre - weight * length / 2)
     return Members(
-        Kernel(keys=keys, values=logistic, beta=CONSTANTS.beta, centre=centre, whitening=white),
-        ridge,
-        gaussian,
+        Kernel(keys=keys, values=logistic, beta=CONSTANTS.beta, centre=centre, whitening=white), ridge, gaussian
     )
 
 
@@ -174,9 +166,7 @@ def blend(problem: Problem) -> Fit:
     weights, held_out = plain.new_ones(len(MEMBERS)), None
     if (queries := problem.queries) is not None:
         terms = problem.held_out(
-            lambda rows, x: (
-                members(x) if rows is None else fit_members(keys[rows], labels[rows], known[rows], shots)(x)
-            )
+            lambda rows, x: members(x) if rows is None else fit_members(keys[rows], labels[rows], known[rows], shots)(x)
         )
         stacked = torch.cat(
             [text(queries.images.vectors, plain + fitted if queries.own is None else plain)[None], terms]
@@ -184,15 +174,11 @@ def blend(problem: Problem) -> Fit:
         weights = _blend_weights(stacked, queries.images.labels)
         held_out = torch.tensordot(weights, stacked, 1)
     members.logistic.values = (weights[1] * members.logistic.values + weights[2] * members.ridge).contiguous()
-    slopes = (
-        weights[0] * (plain + fitted) - problem.scale * problem.text + weights[3] * members.gaussian.weight
-    )
+    slopes = weights[0] * (plain + fitted) - problem.scale * problem.text + weights[3] * members.gaussian.weight
     parts: list[Part] = [members.logistic, Linear(weight=slopes, bias=weights[3] * members.gaussian.bias)]
     if described:
         described.weight = weights[0] * described.weight
         parts.append(described)
     return Fit(
-        Classifier(problem.text, problem.scale, parts),
-        dict(zip(MEMBERS, weights.tolist(), strict=True)),
-        held_out,
+        Classifier(problem.text, problem.scale, parts), dict(zip(MEMBERS, weights.tolist(), strict=True)), held_out
     )

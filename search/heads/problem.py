@@ -94,9 +94,7 @@ class Problem:
     def choices(self, name: str, grid: Sequence[float] | Tensor) -> Tensor:
         """The values to try for alpha, beta or gamma: the one that the user fixed, or else the grid."""
         fixed = getattr(self.options, name)
-        return torch.as_tensor(
-            grid if fixed is None else [fixed], dtype=torch.float32, device=self.text.device
-        )
+        return torch.as_tensor(grid if fixed is None else [fixed], dtype=torch.float32, device=self.text.device)
 
 
 @dataclass(frozen=True)

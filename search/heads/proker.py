@@ -48,11 +48,7 @@ def _tune(problem: Problem, targets: Tensor) -> tuple[tuple[float, float], Tenso
         for beta in betas:
             values, basis = torch.linalg.eigh(kernel(keys, keys, beta))
             projected = basis.T @ residual
-            rows = (
-                kernel(queries.images.vectors, keys, beta) @ basis
-                if queries.own is None
-                else basis[queries.own]
-            )
+            rows = kernel(queries.images.vectors, keys, beta) @ basis if queries.own is None else basis[queries.own]
             for ridge in lambdas:
                 inverse = 1 / (values.clamp(min=0) + max(ridge, 1e-6))
                 fitted = (rows * inverse) @ projected

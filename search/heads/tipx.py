@@ -70,16 +70,14 @@ def affinities(
             gaps = (keys[near] @ queries[block].T).sub_(1)
             left_out = None
             if own is not None:
-                left_out = (
-                    torch.arange(start, start + len(gaps), device=keys.device)[:, None] == own[block]
-                ).nonzero(as_tuple=True)
+                left_out = (torch.arange(start, start + len(gaps), device=keys.device)[:, None] == own[block]).nonzero(
+                    as_tuple=True
+                )
             for at, beta in enumerate(betas):
                 votes = (gaps * beta).exp_()
                 if left_out is not None:
                     votes[left_out] = 0
-                sums[at] += class_sums(
-                    votes if weights is None else votes * weights[near, None], labels[near], classes
-                )
+                sums[at] += class_sums(votes if weights is None else votes * weights[near, None], labels[near], classes)
         parts.append(sums.mT)
     return balance(torch.cat(parts, 1), labels, own)
 
@@ -91,10 +89,7 @@ class Affinity(Part):
         if hasattr(self, "channels"):
             features = torch.nn.functional.normalize(features[:, self.channels], dim=1)
         weights = getattr(self, "weights", None)
-        return (
-            self.alpha
-            * affinities(features, self.keys, self.labels, int(self.classes), self.beta[None], weights)[0]
-        )
+        return self.alpha * affinities(features, self.keys, self.labels, int(self.classes), self.beta[None], weights)[0]
 
 
 def _signature(features: Tensor, text: Tensor) -> Tensor:
@@ -124,15 +119,11 @@ class Divergence(Part):
         low, high = pairs.flatten(1).aminmax(dim=1)
         slope = (high - low)[0] / (high - low)[1].clamp(min=1e-12)
         table = class_means(signatures, labels, len(text))
-        return cls(
-            text=text, table=table, labels=labels, slope=slope, offset=low[0] - slope * low[1], gamma=gamma
-        )
+        return cls(text=text, table=table, labels=labels, slope=slope, offset=low[0] - slope * low[1], gamma=gamma)
 
     def forward(self, features: Tensor, own: Tensor | None = None) -> Tensor:
         counts = torch.bincount(self.labels, minlength=len(self.table))
-        sums = -counts * (
-            self.offset + self.slope * _divergences(_signature(features, self.text), self.table)
-        )
+        sums = -counts * (self.offset + self.slope * _divergences(_signature(features, self.text), self.table))
         if own is not None:  # an image's divergence from itself is 0, so it gave only the offset
             sums = sums + self.offset * torch.nn.functional.one_hot(self.labels[own], len(counts))
         return self.gamma * balance(sums, self.labels, own)

@@ -45,13 +45,7 @@ def _least(lead: Tensor, factors: Tensor) -> Tensor:
 
 
 def _interval_ends(
-    count: int,
-    query: Tensor,
-    text: Tensor,
-    affinity: Tensor,
-    divergence: Tensor,
-    alphas: Tensor,
-    gammas: Tensor,
+    count: int, query: Tensor, text: Tensor, affinity: Tensor, divergence: Tensor, alphas: Tensor, gammas: Tensor
 ) -> tuple[Tensor, Tensor]:
     """(count, α, β) twice: the first place on γ's axis at which a query is right, and the first after that.
 
@@ -62,10 +56,7 @@ def _interval_ends(
     divergence = torch.where(divergence == 0, 1e-20, divergence)
     start, slope = (-text / divergence - gammas[0]) / step, -affinity / (divergence * step)[:, None]
     ends = []
-    for pairs, reduce, bound in (
-        (divergence > 0, "amax", -1.0),
-        (divergence < 0, "amin", float(len(gammas))),
-    ):
+    for pairs, reduce, bound in ((divergence > 0, "amax", -1.0), (divergence < 0, "amin", float(len(gammas)))):
         end = text.new_full((count, len(alphas) * affinity.shape[1]), bound)
         pairs = pairs.nonzero()[:, 0]
         for rows in (pairs[block] for block in blocks(len(pairs), end.shape[1], end.device)):
@@ -77,13 +68,7 @@ def _interval_ends(
 
 
 def count_right(
-    text: Tensor,
-    term: Term,
-    divergences: Tensor,
-    labels: Tensor,
-    alphas: Tensor,
-    betas: Tensor,
-    gammas: Tensor,
+    text: Tensor, term: Term, divergences: Tensor, labels: Tensor, alphas: Tensor, betas: Tensor, gammas: Tensor
 ) -> Tensor:
     """(α, β, γ): how many queries `text + α·term(β) + γ·divergences` gets right. γ is evenly spaced."""
     nodes, matrix = interpolation(betas)
@@ -91,11 +76,7 @@ def count_right(
     steps = text.new_zeros(len(gammas) + 1, cells)  # the change in the count at each γ
     for rows in blocks(len(text), max(len(nodes) * text.shape[1], 4 * cells), text.device):
         own = labels[rows]
-        leads = (
-            _lead(text[rows], own),
-            _lead(term(rows, nodes), own).flatten(1),
-            _lead(divergences[rows], own),
-        )
+        leads = (_lead(text[rows], own), _lead(term(rows, nodes), own).flatten(1), _lead(divergences[rows], own))
         slack = (leads[0] + _least(leads[2], gammas)).scatter_(1, own[:, None], torch.inf).flatten()
         # Between the nodes a lead can be below their least by at most their range (the Lebesgue constant is under 3).
         low, high = leads[1].amin(0), leads[1].amax(0)

@@ -17,9 +17,7 @@ EPOCHS, BATCH, RATE, EPSILON = 20, 256, 1e-3, 1e-4
 ADAPTER_STEPS = 300  # CLIP-Adapter starts from random weights, and needs this many however few the shots are
 
 
-def _train(
-    problem: Problem, parameters: Sequence[Tensor], logits: Callable[[Images], Tensor], steps: int = 0
-) -> None:
+def _train(problem: Problem, parameters: Sequence[Tensor], logits: Callable[[Images], Tensor], steps: int = 0) -> None:
     """AdamW on a cosine schedule. Each epoch takes the next view of every image."""
     views, generator = [*problem.views, problem.support], torch.Generator().manual_seed(problem.seed)
     batches = -(-len(problem.support) // BATCH)
@@ -57,9 +55,7 @@ def tip_f(problem: Problem) -> Fit:
     (term,) = start.classifier.parts
     assert isinstance(term, Affinity)
     term.keys = keys = term.keys.clone()
-    _train(
-        problem, [keys], lambda x: problem.scale * x.vectors @ problem.text.T + _votes(term, x.vectors, keys)
-    )
+    _train(problem, [keys], lambda x: problem.scale * x.vectors @ problem.text.T + _votes(term, x.vectors, keys))
     return _finished(problem, [term], start)
 
 
@@ -79,9 +75,7 @@ def ape_t(problem: Problem) -> Fit:
 
     _train(problem, [residual, term.weights], logits)
     term.keys = term.keys + residual[term.labels]
-    return _finished(
-        problem, [term, Linear(weight=text_change(), bias=residual.new_zeros(problem.classes))], start
-    )
+    return _finished(problem, [term, Linear(weight=text_change(), bias=residual.new_zeros(problem.classes))], start)
 
 
 class Bottleneck(Part):
@@ -97,9 +91,7 @@ def clip_adapter(problem: Problem) -> Fit:
     generator, width = torch.Generator().manual_seed(problem.seed), problem.text.shape[1]
 
     def layer(outputs: int, inputs: int) -> Tensor:
-        return (2 * torch.rand(outputs, inputs, generator=generator) - 1).to(
-            problem.text.device
-        ) / inputs**0.5
+        return (2 * torch.rand(outputs, inputs, generator=generator) - 1).to(problem.text.device) / inputs**0.5
 
     lens = Bottleneck(down=layer(max(1, width // 4), width), up=layer(width, max(1, width // 4)))
     classifier = Classifier(problem.text, problem.scale, [lens])

@@ -88,9 +88,7 @@ def with_unlabelled(problem: Problem, fit: Fit) -> Fit:
     shots, pool = problem.support, problem.unlabelled
     pool = pool[evenly(len(pool), MOST_LOGITS // max(problem.classes, 256), pool.labels.device)]
     base = fit.classifier.logits(pool.raw)
-    weights = relevance(
-        pool.vectors, shots.vectors, problem.text if problem.unfitted is None else problem.unfitted
-    )
+    weights = relevance(pool.vectors, shots.vectors, problem.text if problem.unfitted is None else problem.unfitted)
     if weights.sum() < 2:
         return fit
     known = F.one_hot(shots.labels, problem.classes).float()
