@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import subprocess
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
@@ -67,13 +68,20 @@ def product_rate(encoder: ClipEncoder) -> float:
     return 4 * 2 * rows * 768 * 3072 / seconds / counter.get_total_flops()
 
 
-def bench_images(encoder: ClipEncoder, model: ps.Model, compute: ps.Compute, folder: Path, count: int) -> None:
-    found = sorted(folder.rglob("*.jpg"))
+def copy_images(folder: Path, to: Path, count: int) -> list[Path]:
+    """Bytes after a JPEG's end make each copy a new image."""
+    found, files = sorted(folder.resolve().rglob("*.jpg")), [to / f"{number:07d}.jpg" for number in range(count)]
+    to.mkdir()
+    for number, file in enumerate(files):
+        file.write_bytes(found[number * max(1, len(found) // count) % len(found)].read_bytes() + b"%d" % number)
+    return files
+
+
+def bench_images(
+    encoder: ClipEncoder, model: ps.Model, compute: ps.Compute, folder: Path, count: int, peer: str | None
+) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        (images := Path(scratch) / "images").mkdir()
-        files = [images / f"{number:07d}.jpg" for number in range(count)]
-        for number, file in enumerate(files):  # bytes after a JPEG's end make a copy a new image
-            file.write_bytes(found[number * max(1, len(found) // count) % len(found)].read_bytes() + b"%d" % number)
+        files = copy_images(folder, images := Path(scratch) / "images", count)
         dtype = encoder.image_tower.dtype
         list(encoder.embed_images([[np.zeros((encoder.geometry.side,) * 2 + (3,), np.uint8)] * encoder.batch_size]))
         plain_images(encoder, files[:8], dtype)
@@ -88,6 +96,9 @@ def bench_images(encoder: ClipEncoder, model: ps.Model, compute: ps.Compute, fol
         if dtype != torch.float32:
             half, _ = timed(lambda: plain_images(encoder, files, dtype))
             against.append(f"{half / ours:.2f}x autocast ({count / half:.1f}/s)")
+        if peer:
+            rate = clip_retrieval_rate(peer, images)
+            against.append(f"{count / ours / rate:.2f}x clip-retrieval ({rate:.1f}/s)")
     share = f"{count / ours / product_rate(encoder):.0%} of bare products"
     show(
         folder.name,
@@ -97,6 +108,15 @@ def bench_images(encoder: ClipEncoder, model: ps.Model, compute: ps.Compute, fol
         share,
         f"cosine {cosines.mean():.6f}",
     )
+
+
+def clip_retrieval_rate(program: str, images: Path) -> float:
+    """Images a second with ViT-B/32, by its own count, which leaves out its start-up."""
+    with tempfile.TemporaryDirectory() as out:
+        peer = [program, "inference", "--input_dataset", images, "--output_folder", out, "--enable_text", "False"]
+        subprocess.run([*peer, "--clip_model", "open_clip:ViT-B-32-quickgelu/openai"], check=True, capture_output=True)
+        stats = json.loads(Path(out, "stats/0.json").read_text())
+    return stats["sample_count"] / stats["total_duration"]
 
 
 def bench_texts(encoder: ClipEncoder, name: str, texts: list[str]) -> None:
@@ -137,6 +157,7 @@ def main() -> None:
     parser.add_argument("--images", type=Path, nargs="*", default=[], help="folders of JPEG files")
     parser.add_argument("--count", type=int, default=200, help="images to time from each folder")
     parser.add_argument("--descriptions", type=Path, help="a JSON file; its keys also fill the 80 templates")
+    parser.add_argument("--clip-retrieval", metavar="PROGRAM", help="also time this clip-retrieval")
     args = parser.parse_args()
     quiet()
     with tempfile.TemporaryDirectory() as scratch:
@@ -145,7 +166,7 @@ def main() -> None:
         encoder = load_encoder(model, compute)
         show(args.model, encoder.feeder.device, f"{cores()} cores")
         for folder in args.images:
-            bench_images(encoder, model, compute, folder, args.count)
+            bench_images(encoder, model, compute, folder, args.count, args.clip_retrieval)
         if args.descriptions:
             described = json.loads(args.descriptions.read_text())
             bench_texts(

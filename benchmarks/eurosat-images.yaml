@@ -1,4 +1,4 @@
-# The methods that need raw features or augmented views, on the EuroSAT images with 4 views of each shot.
+# The methods that need raw features or augmented views, on the EuroSAT images with 2 views of each shot.
 caches: [work/es.cache]
 shots: [1, 4, 16]
 seeds: [1, 2, 3]

@@ -28,7 +28,7 @@ def main(data: Path) -> None:
             tar.extractall(WORK, filter="data")
     split_file = WORK / "eurosat/split_zhou_EuroSAT.json"
     sources = ps.Sources(descriptions=[data / "eurosat/descriptions/CuPL_susx.json"], domains=["satellite photo"])
-    ps.encode(split_file, WORK / "es.cache", sources, model=ps.Model("ViT-B-32"), layout=ps.Layout(views=4))
+    ps.encode(split_file, WORK / "es.cache", sources, model=ps.Model("ViT-B-32"), layout=ps.Layout(views=2))
     ps.encode(split_file, WORK / "es.cache", model=ps.Model("RN50"), layout=ps.Layout("test"))
 
 

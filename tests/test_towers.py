@@ -1,5 +1,7 @@
 """The tuned model paths against open_clip's own."""
 
+from dataclasses import replace
+
 import numpy as np
 import open_clip
 import pytest
@@ -116,6 +118,14 @@ def test_geometry_is_open_clips(mode, size):
     for image in [*pictures(), pictures()[0].resize((900, 20))]:
         expected = plain(image).permute(1, 2, 0).numpy() * 255
         assert np.abs(Geometry(*size, mode, "bicubic")(image) - expected).max() < 1.01
+
+
+def test_enlarging_on_the_device_gives_pillows_pixels(tiny):
+    encoder = ClipEncoder(tiny.name, None, ps.Compute("cpu", "float32"))
+    later = replace(encoder.geometry, enlarge_later=True)  # as on a GPU
+    assert later(pictures()[0]).shape == (20, 20, 3)
+    ours, pillows = encoder.embed_images([[fit(image) for image in pictures()] for fit in (later, encoder.geometry)])
+    assert F.cosine_similarity(torch.from_numpy(ours), torch.from_numpy(pillows)).min() > 0.99999
 
 
 def test_sixteen_bits_are_taken_only_where_they_keep_the_cosine(tiny, monkeypatch):
