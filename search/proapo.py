@@ -9,12 +9,15 @@ from .options import Search
 from .prompt_sampling import sample_prompts
 from .state import State
 
+TEMPLATE_ROUNDS = 8
+
 
 def search_templates(state: State, options: Search, rng: np.random.Generator) -> None:
     everything = np.ones(len(state.pool.wording.templates), bool)
     progress("Searching templates", 0, 1)
     with state.step("templates") as trials:
-        evolve(trials, everything, ~everything, options.template_rounds, options, rng)
+        rounds = TEMPLATE_ROUNDS if options.template_rounds is None else options.template_rounds
+        evolve(trials, everything, ~everything, rounds, options, rng)
     progress("Searching templates", 1, 1)
 
 

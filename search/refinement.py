@@ -42,7 +42,10 @@ class NoGradient(Exception):
 
 def _directions(state: State, start: Tensor) -> Tensor:
     """(C, P, D): rows whose products sum to each class's prior covariance, divided by `spread` squared."""
-    pool, parts = state.pool, []
+    pool = state.pool
+    directions = start.new_empty(
+        len(start), pool.templates.shape[1] + min(MOST_TEXTS, pool.texts.shape[1]), start.shape[1]
+    )
     for block in blocks(len(start), (pool.templates.shape[1] + MOST_TEXTS) * start.shape[1], start.device):
         _, rows, usable = pool.shortlist(state.mix, block)
         templates, texts = usable[:, : pool.templates.shape[1]], usable[:, pool.templates.shape[1] :]
@@ -51,8 +54,8 @@ def _directions(state: State, start: Tensor) -> Tensor:
         axis = start[block, :, None]
         rows = rows.baddbmm_(rows @ axis, axis.mT, alpha=-1).mul_(reaches.sqrt()[..., None])
         root = torch.linalg.cholesky(rows @ rows.mT + torch.eye(rows.shape[1], device=rows.device))
-        parts.append(torch.linalg.solve_triangular(root, rows, upper=False))
-    return torch.cat(parts)
+        directions[block] = torch.linalg.solve_triangular(root, rows, upper=False)
+    return directions
 
 
 def _unit_of(state: State, batch: Callable[[Tensor], SmoothBatch], start: Tensor) -> float:
@@ -84,14 +87,14 @@ def refine(state: State, start: Tensor) -> Tensor:
 
     unit = _unit_of(state, batch, start)
     directions, templates = _directions(state, start), pool.templates.float()
-    templates = (templates - templates.mean(1, keepdim=True)).transpose(0, 1).flatten(1) / templates.shape[1] ** 0.5
+    templates.sub_(templates.mean(1, keepdim=True)).div_(templates.shape[1] ** 0.5)
     anchor = (state.scale * shots.vectors @ start.T + sizes).softmax(1)
-    parts, stretch = [directions.shape[:2].numel(), len(templates)], CLIP_SCALE / state.scale
+    parts, stretch = [directions.shape[:2].numel(), templates.shape[1]], CLIP_SCALE / state.scale
 
     def vectors_at(x: Tensor) -> Tensor:
         own, shared = x.split(parts)
         change = CONSTANTS.spread * (own.view(len(start), 1, -1) @ directions)[:, 0]
-        change = change + CONSTANTS.shared_spread * (shared @ templates).view_as(start)
+        change = change + CONSTANTS.shared_spread * (shared.expand(len(start), 1, -1) @ templates)[:, 0]
         return F.normalize(start + stretch * change, dim=1)
 
     def loss(x: Tensor) -> Tensor:

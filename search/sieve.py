@@ -9,11 +9,15 @@ from ..cache.messages import log
 from . import refinement
 from .options import Search
 from .proapo import proapo
+from .spaces import TABLE_VALUES
 from .sparse import nearest_mix
 from .state import State
 
 
 def sieve(state: State, options: Search, rng: np.random.Generator) -> None:
+    if options.template_rounds is None and state.pool.templates.shape[:2].numel() * len(state.shots) > TABLE_VALUES:
+        # Without tables each template candidate costs a whole evaluation, and the weights have the larger say.
+        options = replace(options, template_rounds=1)
     proapo(state, replace(options, groups=options.groups or "all"), rng)
     if "weights" in options.without:
         return

@@ -34,6 +34,7 @@ class Standing:
         self.rivals[shots.labels, self.everyone] = NEVER
         sums = [best_and_total(span.clone()) for span in self.rivals.split(SPAN)]
         self._best, self._total = map(torch.stack, zip(*sums, strict=True))
+        self._far_spans: set[int] = set()  # `_far` has the same two sums over all spans but these
 
     def change(self, group: "Group", vectors: Tensor) -> None:
         self.vectors[group.index] = vectors
@@ -42,6 +43,8 @@ class Standing:
         logits[group.own] = NEVER
         self.rivals[group.index] = logits
         for span in {c // SPAN for c in group.classes}:
+            if span not in self._far_spans:
+                self._far_spans = set()
             rows = self.rivals[span * SPAN : (span + 1) * SPAN]
             self._best[span], self._total[span] = best_and_total(rows.clone())
 
@@ -49,13 +52,19 @@ class Standing:
         """Each image's best rival logit, and the log-sum-exp of its rivals, among the other classes."""
         if len(classes) == len(self.rivals):
             return (torch.full_like(self.true, NEVER),) * 2
-        best, total = self._best.clone(), self._total.clone()
-        for span, inside in groupby(classes, lambda c: c // SPAN):
+        spans = {span: list(inside) for span, inside in groupby(classes, lambda c: c // SPAN)}
+        if spans.keys() != self._far_spans:  # kept, as the next class is usually in the same span
+            best, total = self._best.clone(), self._total.clone()
+            best[list(spans)] = total[list(spans)] = NEVER
+            self._far_spans, self._far = set(spans), (best.amax(0), best_and_total(total)[1])
+        best, total = self._far
+        for span, inside in spans.items():
             rows = self.rivals[span * SPAN : (span + 1) * SPAN].clone()
             for c in inside:
                 rows[c % SPAN] = NEVER
-            best[span], total[span] = best_and_total(rows)
-        return best.amax(0), best_and_total(total)[1]
+            near = best_and_total(rows)
+            best, total = torch.maximum(best, near[0]), torch.logaddexp(total, near[1])
+        return best, total
 
     def margin(self) -> Tensor:
         return self.true - self._best.amax(0)

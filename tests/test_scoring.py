@@ -49,8 +49,9 @@ def test_every_attribute_matches_its_twin_along_a_random_walk(seed, tables, devi
     sizes = np.maximum(rng.integers(0, 4, classes), np.arange(classes) == 0)
     texts = np.maximum(rng.integers(0, 5, classes), np.arange(classes) == 0)
     state = state_of(make_cache(tmp_path, classes, texts=texts, splits={"train": sizes, "test": 1}, seed=seed), device)
-    for kind in ("descriptions", "templates", "descriptions", "descriptions", "weights", "descriptions"):
-        group = sorted({0, *rng.choice(classes, rng.integers(0, classes + 1)).tolist()})
+    kinds = ("descriptions", "templates", "descriptions", "descriptions", "weights", "descriptions")
+    walk = [(kind, sorted({0, *rng.choice(classes, rng.integers(0, classes + 1)).tolist()})) for kind in kinds]
+    for kind, group in walk + [("descriptions", [c]) for c in [*range(classes), 0] if texts[c]]:
         space = state.space(kind, group)
         candidates = random_candidates(space, rng)
         batch = Batch(space, torch.from_numpy(candidates).to(device))
