@@ -17,10 +17,10 @@ from ..cache.keys import digest
 from ..cache.vectors import Vectors
 
 CHUNK = 32_768
-SHORTLIST = 8  # times k: what the approximate index proposes, to be ranked exactly
+SHORTLIST = 12  # times k: what the approximate index proposes, to be ranked exactly
 TRAINING_ROWS = 4096
 # Measured per pool row, in units of one exact query: to build the index, and to scan it for one query.
-BUILD_COST, SCAN_COST = 1000, 0.4
+BUILD_COST, SCAN_COST = 1300, 0.4
 APPROXIMATE_FROM = 200_000  # rows; below this, ranking the shortlists costs as much as exact search
 
 
@@ -93,12 +93,14 @@ def _exact(faiss: Any, pool: Rows, queries: np.ndarray, k: int) -> np.ndarray:
 
 
 def _build(faiss: Any, pool: Rows, file: Path) -> None:
-    """Product quantisation, at one bit a dimension. Every row is scanned, because text queries lie far from
+    """Product quantisation, at two bits a dimension. Every row is scanned, because text queries lie far from
     all images, and so have no cluster or neighbourhood of their own for an IVF or a graph to go to."""
     sample = pool.take(np.unique(np.linspace(0, len(pool) - 1, TRAINING_ROWS).astype(int)))
     width = sample.shape[1]
-    index = faiss.IndexPQ(width, width // np.gcd(width, 4).item(), 4, faiss.METRIC_INNER_PRODUCT)
-    index.pq.cp.min_points_per_centroid = 1
+    codes = faiss.IndexPQ(width, width // np.gcd(width, 2).item(), 4, faiss.METRIC_INNER_PRODUCT)
+    codes.pq.cp.min_points_per_centroid = 1
+    # CLIP has a few channels far larger than the rest. A rotation spreads them over all the codes.
+    index = faiss.IndexPreTransform(faiss.RandomRotationMatrix(width, width), codes)
     centre = sample.mean(0)  # shifting the pool changes no ranking, and leaves more of the scan's 8 bits for it
     index.train(sample - centre)
     for rows in _chunks(np.arange(len(pool))):
@@ -115,7 +117,8 @@ def _approximate(faiss: Any, pool: Rows, queries: np.ndarray, k: int, file: Path
     except RuntimeError:  # damaged, and only ever derived from the pool
         _build(faiss, pool, file)
         index = faiss.read_index(str(file), faiss.IO_FLAG_MMAP_IFC)
-    shortlists = faiss.IndexPQFastScan(index).search(queries, min(SHORTLIST * k, len(pool)))[1]
+    scan = faiss.IndexPQFastScan(faiss.downcast_index(index.index))
+    shortlists = scan.search(index.chain.at(0).apply(queries), min(SHORTLIST * k, len(pool)))[1]
     rows, places = np.unique(shortlists, return_inverse=True)
     places = places.reshape(shortlists.shape)
     similarities = np.zeros(shortlists.shape, np.float32)
