@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -134,5 +135,17 @@ def scaling(scratch: Path) -> None:
             show(name, method, f"{seconds - idle[0]:.1f} s", f"{peak - idle[1]:.2f} GB", "beyond the imports")
 
 
+def gpu(scratch: Path) -> None:
+    for classes, count in ((100, 16), (1000, 4)) * torch.cuda.is_available():
+        cache = make_cache(scratch / str(classes), classes, 512, 80, 30, {"train": count, "test": 10}, noise=8)
+        for device in ("cuda", "cpu"):
+            reading = ps.Reading(device=device)
+            ps.adapt(cache, None, "photo", ps.Shots(2), reading=reading)  # starts the device
+            searching, prompts = timed(partial(ps.search_prompts, cache, reading=reading))
+            adapting, run = timed(partial(ps.adapt, cache, None, prompts, reading=reading))
+            accuracies = f"top-1 {prompts.metrics['acc1']:.2%} and {run.metrics['acc1']:.2%}"
+            show(classes, count, device, f"search {searching:.1f} s", f"adapt {adapting:.1f} s", accuracies)
+
+
 if __name__ == "__main__":
-    run_parts(imagenet, flowers, default, large_tipx, scaling, grid)
+    run_parts(imagenet, flowers, default, large_tipx, scaling, grid, gpu)

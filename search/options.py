@@ -21,7 +21,7 @@ class Reading(Options):
     sources: Sequence[str] = option(
         (), "Use only this description file, named without its suffix.", flag="source", metavar="NAME"
     )
-    device: str = option("cpu", "cpu, cuda or cuda:N. A GPU pays from about a thousand classes.")
+    device: str = option("cpu", "cpu, cuda or cuda:N.")
 
 
 @dataclass(frozen=True)
