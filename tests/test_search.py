@@ -112,7 +112,7 @@ def test_budgets_stop_the_search_and_keep_the_best(things):
 
 
 def test_ctrl_c_keeps_the_best_so_far(things, tmp_path):
-    calls = []
+    calls, handler = [], signal.getsignal(signal.SIGINT)
 
     def impatient(batch):
         calls.append(len(batch))
@@ -123,7 +123,7 @@ def test_ctrl_c_keeps_the_best_so_far(things, tmp_path):
     ps.search_prompts(things, tmp_path / "run", scoring=ps.Scoring(impatient))
     step = ps.load_run(tmp_path / "run").recipe[0]
     assert (step["stopped"], step["candidates"]) == ("interrupted", sum(calls)) and len(calls) <= 5
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize("score", ["accuracy", lambda batch: batch.margin.numpy().mean(1)])
