@@ -18,6 +18,11 @@ from .vectors import Vectors
 
 Modality = Literal["image", "text"]
 MODALITIES: tuple[Modality, ...] = ("image", "text")
+MARKER = "cache.json"
+
+
+def is_cache(path: str | Path) -> bool:
+    return (Path(path) / MARKER).is_file()
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,11 @@ class Cache:
         self.path = Path(path)
         self.records = Records(self.path / "records")
         self.stamps_folder = self.path / "stamps"
-        self._marker = self.path / "cache.json"
+        self._marker = self.path / MARKER
         self._vectors: dict[tuple[str, str], Vectors] = {}
         # Looked at before the marker, which a concurrent creator writes before anything else.
         empty = not self.path.exists() or (self.path.is_dir() and not any(self.path.glob("[!.]*")))
-        if self._marker.is_file():
+        if is_cache(self.path):
             check_version(self.path, read_json(self._marker).get("version"), FORMAT_VERSION)
         elif not create:
             raise InputError(f"{self.path} is not a promptsieve cache. Make one with `promptsieve encode`.")

@@ -10,7 +10,7 @@ from .cache.classes import Classes
 from .cache.library import COMPOSED, PHOTO, Library, fill, unique
 from .cache.messages import InputError
 from .cache.options import PathLike
-from .cache.store import Cache
+from .cache.store import Cache, is_cache
 from .encoder import describe as describing
 from .encoder import features, pipeline
 from .encoder.class_names import name_classes
@@ -114,7 +114,7 @@ def describe(
     """
     if not isinstance(classes, str | Path):
         names = classes
-    elif (Path(classes) / "cache.json").is_file():
+    elif is_cache(classes):
         names = Cache(classes).classes().names
     elif Path(classes).is_dir():
         names = read_dataset(classes, Layout()).classes.names

@@ -8,7 +8,7 @@ import numpy as np
 
 from .cache.encoders import EncoderInfo
 from .cache.messages import InputError, some
-from .cache.store import Cache
+from .cache.store import Cache, is_cache
 from .encoder.datasets import read_dataset
 from .encoder.features import embedding_files, read_clip_retrieval
 from .encoder.image_job import add_files
@@ -73,7 +73,7 @@ def open_pool(pool: str, task: Task, work: Encoding, pool_model: str | None) -> 
     if pool in cache.split_names():
         members = task.members(pool)
         return replace(_of_cache(cache, work.encoder, members.keys, members.paths), split=pool)
-    if (path / "cache.json").is_file():
+    if is_cache(path):
         return _other_cache(path, work.encoder, pool_model)
     if embedding_files(path):
         return _clip_retrieval(path, work, pool_model)

@@ -17,10 +17,9 @@ from ..cache.plugins import is_reference, load_function
 from .batch import Batch, TooLarge
 from .options import Scoring
 from .scores import SCORES
-from .spaces import Space
+from .spaces import MOST_CANDIDATES, Space
 
 ENTRY_POINTS = "promptsieve.scores"
-MOST_CANDIDATES = 512
 CHEAP_VALUES = 2**19  # in one candidates × images attribute, so that a batch stays in a processor's cache
 
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from .pool import Mix, Pool
 from .standing import Group, Standing
 
+MOST_CANDIDATES = 512  # in one batch
 TABLE_VALUES = 2**27  # the most that one step's tables hold: 512 MiB
 SPAN_VALUES = 2**21
 
@@ -24,7 +25,7 @@ class Space(ABC):
     """Candidates are rows (B, size) of weights, or of 0 and 1. A block is a slice of the group's classes."""
 
     kind: str
-    at_once = 512  # candidates
+    at_once = MOST_CANDIDATES
 
     def __init__(self, pool: Pool, mix: Mix, standing: Standing, classes: list[int] | None = None) -> None:
         self.pool, self.mix = pool, mix
@@ -92,7 +93,7 @@ class TemplateSpace(Space):
     @cached_property
     def at_once(self) -> int:  # type: ignore[override]
         """Without tables a batch pays for every template that any of its candidates has."""
-        return Space.at_once if self._tabled is not None or self.pool.device.type != "cpu" else 64
+        return MOST_CANDIDATES if self._tabled is not None or self.pool.device.type != "cpu" else 64
 
     def vectors(self, candidates: Tensor, block: slice) -> Tensor:
         used = candidates.any(0).nonzero()[:, 0]

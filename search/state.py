@@ -11,8 +11,8 @@ from .budget import Budget
 from .images import Images
 from .journal import ORIGINS, Journal, Step, changes
 from .pool import ALL, Mix, Pool
-from .scoring import MOST_CANDIDATES, Score
-from .spaces import Space, TemplateSpace, TextBases, TextSpace, WholeSpace
+from .scoring import Score
+from .spaces import MOST_CANDIDATES, Space, TemplateSpace, TextBases, TextSpace, WholeSpace
 from .standing import Standing
 
 MAX_LOGITS = 2**29  # shots × classes, which is 2 GiB
