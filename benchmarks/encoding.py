@@ -4,8 +4,9 @@ import argparse
 import json
 import subprocess
 import tempfile
-from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import open_clip
@@ -18,9 +19,11 @@ from torch.utils.flop_counter import FlopCounterMode
 import promptsieve as ps
 from promptsieve.cache.library import fill
 from promptsieve.encoder.clip import ClipEncoder
+from promptsieve.encoder.datasets.entries import ImageFile
 from promptsieve.encoder.library_files import builtin_templates
 from promptsieve.encoder.loading import load_encoder
-from promptsieve.encoder.towers.blocks import Dense
+from promptsieve.encoder.stream import Wanted, load_all
+from promptsieve.encoder.towers.dense import ByteDense, Dense
 
 from .common import cores, quiet, show, timed
 
@@ -36,20 +39,26 @@ class Files(torch.utils.data.Dataset):
         return self.transform(Image.open(self.files[at]))
 
 
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, dtype, enabled=dtype.itemsize == 2)
+
+
+def plain_loader(encoder: ClipEncoder, files: list[Path]) -> torch.utils.data.DataLoader:
+    config, gpu = open_clip.transform.PreprocessCfg(**encoder.info.identity["preprocess"]), encoder.on_gpu
+    images = Files(files, open_clip.transform.image_transform_v2(config, is_train=False))
+    return torch.utils.data.DataLoader(images, 128 if gpu else 32, num_workers=cores(), pin_memory=gpu)
+
+
 def plain_images(encoder: ClipEncoder, files: list[Path], dtype: torch.dtype) -> torch.Tensor:
-    device, config = encoder.feeder.device, encoder.info.identity["preprocess"]
-    transform = open_clip.transform.image_transform_v2(open_clip.transform.PreprocessCfg(**config), is_train=False)
-    gpu = device.type == "cuda"
-    loader = torch.utils.data.DataLoader(
-        Files(files, transform), 128 if gpu else 32, num_workers=cores(), pin_memory=gpu
-    )
-    with torch.autocast(device.type, dtype) if dtype != torch.float32 else nullcontext():
-        return torch.cat([encoder.model.encode_image(x.to(device, non_blocking=True)) for x in loader]).float().cpu()
+    device = encoder.feeder.device
+    with autocast(device, dtype):
+        batches = (x.to(device, non_blocking=True) for x in plain_loader(encoder, files))
+        return torch.cat([encoder.model.encode_image(x) for x in batches]).float().cpu()
 
 
 def plain_texts(encoder: ClipEncoder, tokens: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     device = encoder.feeder.device
-    with torch.autocast(device.type, dtype) if dtype != torch.float32 else nullcontext():
+    with autocast(device, dtype):
         batches = tokens.split(1024 if device.type == "cuda" else 32)
         return torch.cat([encoder.model.encode_text(batch.to(device)) for batch in batches]).float().cpu()
 
@@ -60,10 +69,8 @@ def product_rate(encoder: ClipEncoder) -> float:
     with FlopCounterMode(display=False) as counter:
         encoder.model.encode_image(torch.zeros(1, 3, side, side, device=device))
     rows = 65_536 if encoder.on_gpu else 2048
-    layer, x = (
-        Dense(torch.randn(3072, 768, device=device), None, dtype),
-        torch.randn(rows, 768, device=device).to(dtype),
-    )
+    weight, x = torch.randn(3072, 768, device=device), torch.randn(rows, 768, device=device).to(dtype)
+    layer = ByteDense(weight, None).product if dtype == torch.int8 else Dense(dtype, weight, None)
     seconds, _ = timed(lambda: float([layer(x) for _ in range(4)][-1][0, 0]), 5)
     return 4 * 2 * rows * 768 * 3072 / seconds / counter.get_total_flops()
 
@@ -87,13 +94,13 @@ def bench_images(
         plain_images(encoder, files[:8], dtype)
         sources = ps.Sources(images_only=True)
         ours, _ = timed(lambda: ps.encode(images, f"{scratch}/cache", sources, model=model, compute=compute))
-        some = files[: max(64, count // 4)] if dtype != torch.float32 else files
+        some = files[: max(64, count // 4)] if dtype.itemsize == 2 else files
         full, reference = timed(lambda: plain_images(encoder, some, torch.float32))
         cosines = F.cosine_similarity(
             torch.from_numpy(ps.load_features(f"{scratch}/cache", "unlabelled")[0][: len(some)]), reference
         )
         against = [f"{count / ours / (len(some) / full):.2f}x float32 ({len(some) / full:.1f}/s)"]
-        if dtype != torch.float32:
+        if dtype.itemsize == 2:
             half, _ = timed(lambda: plain_images(encoder, files, dtype))
             against.append(f"{half / ours:.2f}x autocast ({count / half:.1f}/s)")
         if peer:
@@ -108,6 +115,16 @@ def bench_images(
         share,
         f"cosine {cosines.mean():.6f}",
     )
+
+
+def bench_feeding(encoder: ClipEncoder, folder: Path, count: int) -> None:
+    """With no model, which is how a GPU finds it: the model takes a small part of the time that this does."""
+    gpu = SimpleNamespace(on_gpu=True, geometry=replace(encoder.geometry, enlarge_later=True))
+    with tempfile.TemporaryDirectory() as scratch:
+        files = copy_images(folder, Path(scratch) / "images", count)
+        ours, _ = timed(lambda: sum(1 for _ in load_all([Wanted(ImageFile(str(file))) for file in files], gpu, None)))
+        plain, _ = timed(lambda: sum(map(len, plain_loader(encoder, files))))
+    show(folder.name, f"{count / ours:.0f} images/s", f"{plain / ours:.2f}x the DataLoader ({count / plain:.0f}/s)")
 
 
 def clip_retrieval_rate(program: str, images: Path) -> float:
@@ -154,6 +171,8 @@ def main() -> None:
     parser.add_argument("--model", default="ViT-B-32-quickgelu")
     parser.add_argument("--random", action="store_true", help="use random weights, which take the same time")
     parser.add_argument("--device")
+    parser.add_argument("--precision", default=ps.Compute.precision)
+    parser.add_argument("--feeding", action="store_true", help="time only the decoding that feeds a GPU")
     parser.add_argument("--images", type=Path, nargs="*", default=[], help="folders of JPEG files")
     parser.add_argument("--count", type=int, default=200, help="images to time from each folder")
     parser.add_argument("--descriptions", type=Path, help="a JSON file; its keys also fill the 80 templates")
@@ -162,11 +181,14 @@ def main() -> None:
     quiet()
     with tempfile.TemporaryDirectory() as scratch:
         model = random_weights(args.model, scratch) if args.random else ps.Model(args.model)
-        compute = ps.Compute(args.device)
+        compute = ps.Compute(args.device, args.precision)
         encoder = load_encoder(model, compute)
         show(args.model, encoder.feeder.device, f"{cores()} cores")
         for folder in args.images:
-            bench_images(encoder, model, compute, folder, args.count, args.clip_retrieval)
+            if args.feeding:
+                bench_feeding(encoder, folder, args.count)
+            else:
+                bench_images(encoder, model, compute, folder, args.count, args.clip_retrieval)
         if args.descriptions:
             described = json.loads(args.descriptions.read_text())
             bench_texts(

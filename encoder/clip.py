@@ -1,19 +1,19 @@
 """Runs an open_clip model on its fastest safe path."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import tee
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from ..cache.memory import keep_freed_memory
 from ..cache.store import Modality
 from .devices import Feeder, Halving, find_devices
+from .geometry import Geometry
 from .options import Compute
-from .pictures import Geometry
 from .tokens import Tokenizer
 from .towers.choice import PROBE_TEXTS, Choice, choose, fast_dtypes, probe_images
 from .towers.prefix_tree import TreeTower, sort_prompts
@@ -29,6 +29,7 @@ GPU_IMAGES = 256
 
 class ClipEncoder:
     def __init__(self, name: str, pretrained: str | None, compute: Compute) -> None:
+        keep_freed_memory()
         device = find_devices(compute.device)[0]
         model, tokenizer, self.info = load_open_clip(name, pretrained)
         self.model, self.tokenizer, self.feeder = model.to(device), Tokenizer(tokenizer), Feeder(device)
@@ -38,7 +39,8 @@ class ClipEncoder:
         preprocess = self.info.identity["preprocess"]
         height, width = np.broadcast_to(preprocess["size"], 2).tolist()
         mode, interpolation, fill = (preprocess[k] for k in ("resize_mode", "interpolation", "fill_color"))
-        self.geometry = Geometry(height, width, mode, interpolation, fill, device.type == "cuda")
+        vectorised = compute.precision == "auto" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        self.geometry = Geometry(height, width, mode, interpolation, fill, vectorised, device.type == "cuda")
         mean, std = (torch.tensor(preprocess[name], device=device) for name in ("mean", "std"))
         self._gain, self._shift = (1 / (255 * std)).repeat(width), (-mean / std).repeat(width)
 
@@ -49,7 +51,7 @@ class ClipEncoder:
     @cached_property
     def image_tower(self) -> Choice:
         probe = probe_images((self.geometry.height, self.geometry.width)).to(self.feeder.device)
-        builders = ClipVit, TimmVit, ClipResNet
+        builders = ClipVit, partial(ClipVit, exact_qkv=True), TimmVit, ClipResNet
         return choose(self.model, self.model.encode_image, builders, self._normalise(probe), self.dtypes)
 
     @cached_property
@@ -66,22 +68,11 @@ class ClipEncoder:
         rows = pixels.flatten(2).float().mul_(self._gain).add_(self._shift)
         return rows.view(pixels.shape).permute(0, 3, 1, 2)
 
-    def _enlarge(self, pixels: Tensor) -> Tensor:
-        """As Pillow resizes: across, then down, rounding to bytes after each."""
-        size = self.geometry.height, self.geometry.width
-        if pixels.shape[1:3] == size:
-            return pixels
-        x = pixels.permute(0, 3, 1, 2).float()
-        for step in ((x.shape[2], size[1]), size):
-            x = F.interpolate(x, step, mode=self.geometry.interpolation, antialias=True)
-            x = x.add_(0.5).floor_().clamp_(0, 255)
-        return x.byte().permute(0, 2, 3, 1)
-
     def _embed_pictures(self, pictures: list[np.ndarray]) -> Tensor:
         by_shape: dict[tuple[int, ...], list[int]] = {}
         for place, picture in enumerate(pictures):
             by_shape.setdefault(picture.shape, []).append(place)
-        parts = [self._enlarge(self.feeder.send([pictures[i] for i in group])) for group in by_shape.values()]
+        parts = [self.geometry.enlarge(self.feeder.send([pictures[i] for i in same])) for same in by_shape.values()]
         pixels = parts[0]
         if len(parts) > 1:
             pixels = torch.cat(parts)[self.feeder.send(np.argsort(np.concatenate(list(by_shape.values()))))]

@@ -1,14 +1,16 @@
 """What the encoding stage asks of a model, and the smaller interface for models that users plug in."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from PIL import Image
 
 from ..cache.encoders import EncoderInfo
 from ..cache.store import Modality
-from .pictures import Geometry
+
+if TYPE_CHECKING:
+    from .geometry import Geometry
 
 
 class CustomEncoder(Protocol):
@@ -28,7 +30,7 @@ class Encoder(Protocol):
     on_gpu: bool
 
     @property
-    def geometry(self) -> Geometry | None:
+    def geometry(self) -> "Geometry | None":
         """How pictures are resized before they arrive, if they are."""
 
     def origin(self, modality: Modality) -> dict[str, Any]:

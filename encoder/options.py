@@ -55,7 +55,7 @@ class Compute(Options):
     device: str | None = option(None, "cpu, mps, cuda or cuda:N. Default: every GPU there is, or the CPU.")
     precision: str = option(
         "auto",
-        "auto takes 16 bits where they are faster and keep a mean cosine of 0.9995 to float32.",
+        "auto takes 16 or 8 bits where they are faster and keep a mean cosine of 0.9995 to float32.",
         choices=("auto", "float32"),
     )
     batch_size: int | None = option(None, "Images a batch. Default: suits the device.", least=1)

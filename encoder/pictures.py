@@ -1,10 +1,9 @@
-"""From a file's bytes to the pixels that a model sees. Needs no torch, so workers start quickly."""
+"""From a file's bytes to an RGB picture, and its augmented views."""
 
 import io
 import math
 import random
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
 import pillow_heif
@@ -64,46 +63,3 @@ def augment(image: Image.Image, seed: bytes) -> Image.Image:
     left, top = rng.randint(0, image.width - wide), rng.randint(0, image.height - high)
     image = image.crop((left, top, left + wide, top + high))
     return ImageOps.mirror(image) if rng.random() < 0.5 else image
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """open_clip's resize and crop, on bytes."""
-
-    height: int
-    width: int
-    mode: str  # "shortest", "longest" or "squash"
-    interpolation: str
-    fill: int = 0
-    enlarge_later: bool = False  # leave small squares as they are, for a GPU to enlarge
-
-    @property
-    def side(self) -> int:
-        return max(self.height, self.width)
-
-    def __call__(self, image: Image.Image) -> np.ndarray:
-        """(height, width, 3) bytes."""
-        if self.enlarge_later and image.width == image.height < self.height == self.width:
-            return np.asarray(image)
-        resample = Image.Resampling[self.interpolation.upper()]
-        wide, high = self._scaled(*image.size)
-        if self.mode == "longest":
-            canvas = Image.new("RGB", (self.width, self.height), (self.fill,) * 3)
-            corner = (self.width - wide) // 2, (self.height - high) // 2
-            canvas.paste(image.resize((wide, high), resample), corner)
-            return np.asarray(canvas)
-        left, top = round((wide - self.width) / 2), round((high - self.height) / 2)
-        crop = left, top, left + self.width, top + self.height
-        if wide * high < 16 * self.width * self.height:
-            return np.asarray(image.resize((wide, high), resample).crop(crop))
-        # A thin strip would be enlarged to gigabytes, so only the part that is kept is resampled.
-        box = np.multiply(crop, image.size * 2) / ((wide, high) * 2)
-        return np.asarray(image.resize((self.width, self.height), resample, tuple(box)))
-
-    def _scaled(self, wide: int, high: int) -> tuple[int, int]:
-        if self.mode == "squash":
-            return self.width, self.height
-        if self.mode == "shortest" and self.width == self.height:
-            return wide * self.width // min(wide, high), high * self.width // min(wide, high)
-        ratio = (max if self.mode == "longest" else min)(wide / self.width, high / self.height)
-        return max(1, round(wide / ratio)), max(1, round(high / ratio))

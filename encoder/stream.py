@@ -1,25 +1,30 @@
 """Streams images through an encoder: workers read and decode while the model runs."""
 
+import mmap
 import multiprocessing
+import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
 
 from ..cache.keys import digest
 from .datasets.entries import ImageSource
 from .interface import Encoder
-from .pictures import Geometry, Unreadable, augment, decode
+from .pictures import Unreadable, augment, decode
+
+if TYPE_CHECKING:  # it imports torch, which an `encode` with nothing to do does without
+    from .geometry import Geometry
 
 T = TypeVar("T")
 PLUGIN_SIDE = 1024  # a plugged-in encoder does its own resizing, from at most this size
 PROCESSES_FROM = 2000  # images; fewer do not repay starting processes
+AHEAD = 2  # chunks for each worker
 
 
 class Wanted(NamedTuple):
@@ -33,7 +38,7 @@ class Loaded(NamedTuple):
     problem: str = ""
 
 
-def load(wanted: Wanted, geometry: Geometry | None) -> Loaded:
+def load(wanted: Wanted, geometry: "Geometry | None") -> Loaded:
     try:
         data = wanted.image.read()
         image = decode(data, geometry.side if geometry else PLUGIN_SIDE)
@@ -46,7 +51,7 @@ def load(wanted: Wanted, geometry: Geometry | None) -> Loaded:
     return Loaded(key, [geometry(view) if geometry else np.asarray(view) for view in views])
 
 
-def _load_chunk(chunk: list[Wanted], geometry: Geometry | None) -> list[Loaded]:
+def _load_chunk(chunk: Sequence[Wanted], geometry: "Geometry | None") -> list[Loaded]:
     return [load(wanted, geometry) for wanted in chunk]
 
 
@@ -55,30 +60,49 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     return iter(lambda: list(islice(iterator, size)), [])
 
 
-@contextmanager
-def _workers(jobs: int, processes: bool) -> Iterator[Executor]:
-    # Threads keep up with a CPU model. A GPU outruns them, as they share the interpreter's lock.
-    # A Dask worker is a daemon, which may start no processes.
-    daemon = multiprocessing.current_process().daemon
-    pool = ProcessPoolExecutor(jobs) if processes and not daemon else ThreadPoolExecutor(jobs)
+def _in_threads(work: Sequence[Wanted], geometry: "Geometry | None", jobs: int, size: int) -> Iterator[Loaded]:
+    pool, ahead = ThreadPoolExecutor(jobs), deque[Future[list[Loaded]]]()
     try:
-        yield pool
+        for chunk in batched(work, size):
+            ahead.append(pool.submit(_load_chunk, chunk, geometry))
+            if len(ahead) > AHEAD * jobs:
+                yield from ahead.popleft().result()
+        for future in ahead:
+            yield from future.result()
     finally:
-        pool.shutdown(wait=False)
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _in_processes(work: Sequence[Wanted], geometry: "Geometry", jobs: int, size: int) -> Iterator[Loaded]:
+    """Pixels come back through a ring of shared memory. A pipe is too slow, and /dev/shm is tiny in containers."""
+    from torch.utils.data import DataLoader
+
+    most_views = max(len(wanted.views) for wanted in work)
+    slots, room = AHEAD * jobs + 2, size * (most_views * 3 * geometry.side**2 + 2**16)
+    ring = np.frombuffer(mmap.mmap(-1, slots * room), np.uint8).reshape(slots, room)
+
+    def fill(number: Any) -> int:
+        data = pickle.dumps(_load_chunk(work[number * size : (number + 1) * size], geometry), protocol=5)
+        ring[number % slots, : len(data)] = np.frombuffer(data, np.uint8)
+        return len(data)
+
+    chunks: Any = range(-(-len(work) // size))
+    loader = DataLoader(
+        chunks, None, num_workers=jobs, collate_fn=fill, prefetch_factor=AHEAD, multiprocessing_context="fork"
+    )
+    for number, length in enumerate(loader):
+        yield from pickle.loads(ring[number % slots, :length].data)
 
 
 def load_all(work: Sequence[Wanted], encoder: Encoder, jobs: int | None) -> Iterator[Loaded]:
     """In order, and only a few chunks ahead, so that memory stays flat."""
-    jobs = jobs or cpu_count()
-    size = 32 if encoder.on_gpu else 4
-    with _workers(jobs, encoder.on_gpu and len(work) >= PROCESSES_FROM) as pool:
-        ahead: deque[Future[list[Loaded]]] = deque()
-        for chunk in batched(work, size):
-            ahead.append(pool.submit(_load_chunk, chunk, encoder.geometry))
-            if len(ahead) > 2 * jobs:
-                yield from ahead.popleft().result()
-        for future in ahead:
-            yield from future.result()
+    jobs, size = jobs or cpu_count(), 32 if encoder.on_gpu else 4
+    # Threads keep up with a CPU model. A GPU outruns them, as they share the interpreter's lock.
+    # A Dask worker is a daemon, which may start no processes.
+    may_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    if encoder.on_gpu and encoder.geometry and may_fork and len(work) >= PROCESSES_FROM:
+        return _in_processes(work, encoder.geometry, jobs, size)
+    return _in_threads(work, encoder.geometry, jobs, size)
 
 
 def embed(

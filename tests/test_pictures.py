@@ -2,6 +2,7 @@
 
 import io
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,8 +10,10 @@ from PIL import Image
 
 import promptsieve as ps
 from promptsieve.cache.store import Cache
-from promptsieve.encoder import pictures
-from promptsieve.encoder.pictures import Geometry, decode
+from promptsieve.encoder import pictures, stream
+from promptsieve.encoder.datasets import find_images
+from promptsieve.encoder.geometry import Geometry
+from promptsieve.encoder.pictures import decode
 
 from . import toy
 from .conftest import TOY
@@ -66,6 +69,18 @@ def test_a_huge_jpeg_is_decoded_small_with_the_same_result():
     data, geometry = saved(COLOUR.resize((3000, 2000)), "JPEG"), Geometry(64, 64, "shortest", "bicubic")
     assert decode(data, 64).size == (375, 250)
     assert np.abs(geometry(decode(data, 64)).astype(int) - geometry(decode(data))).mean() < 0.5
+
+
+def test_processes_load_what_threads_do(tmp_path, monkeypatch):
+    for number in range(300):  # more chunks than the ring has slots
+        toy.picture(tmp_path / f"{number}.png", "red", number, (10 + number % 30, 12))
+    (tmp_path / "7.png").write_text("no")
+    work = [stream.Wanted(image, range(at % 3)) for at, image in enumerate(find_images([tmp_path]))]
+    gpu = SimpleNamespace(on_gpu=True, geometry=Geometry(16, 16, "shortest", "bicubic", 0, True, True))
+    threads = list(stream.load_all(work, gpu, 2))
+    monkeypatch.setattr(stream, "PROCESSES_FROM", 1)
+    np.testing.assert_equal(list(stream.load_all(work, gpu, 2)), threads)
+    assert [image.problem for image in threads if image.problem] == ["not an image"]
 
 
 def test_bad_files_are_skipped_and_listed_and_labels_stay_aligned(tmp_path, monkeypatch):

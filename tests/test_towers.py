@@ -12,15 +12,17 @@ from PIL import Image
 import promptsieve as ps
 from promptsieve.encoder.clip import ClipEncoder
 from promptsieve.encoder.devices import Halving, find_devices
-from promptsieve.encoder.pictures import Geometry
+from promptsieve.encoder.geometry import Geometry
 from promptsieve.encoder.tokens import Tokenizer
-from promptsieve.encoder.towers import blocks, choice
+from promptsieve.encoder.towers import choice, dense
 from promptsieve.encoder.towers.prefix_tree import TreeTower
 from promptsieve.encoder.towers.vit import ClipVit
 from promptsieve.encoder.weights import load_open_clip
+from promptsieve.workflow import DEMO
 
 from .conftest import TINY, needs_gpu, save_random_model
 
+needs_x86 = pytest.mark.skipif(not torch.backends.cpu.get_cpu_capability().startswith("AVX"), reason="needs AVX2")
 TEXTS = ["a", "a photo", "A  Photo", "", "!", "wow!!! a dog!", "crème brûlée 猫", "it&amp;s", "dog " * 99]
 TEXTS += ["a <end_of_text> b", "l'été isn't 3.5", "a photo of a dog.", "a photo of a dog, a pet."]
 RESNET = {"image_size": 64, "layers": [1, 2, 1, 1], "width": 16, "head_width": 64, "patch_size": None}
@@ -84,11 +86,44 @@ def test_real_weights_match_open_clip_and_take_quickgelu_from_their_tag():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "precision"), [("ViT-B-32", "bfloat16"), ("RN50", "float32")])
-def test_real_weights_take_bfloat16_only_if_real_pictures_allow_it(model, precision):
+@pytest.mark.parametrize("dtype", [torch.bfloat16, pytest.param(torch.int8, marks=needs_x86)])
+@pytest.mark.parametrize(("model", "taken"), [("ViT-B-32", True), ("RN50", False)])
+def test_real_weights_take_fewer_bits_only_if_real_pictures_allow_it(model, taken, dtype):
     encoder = ClipEncoder(model, "openai", ps.Compute("cpu"))
-    encoder.dtypes = [torch.bfloat16]  # as on a processor that has it
-    assert encoder.image_tower.precision == precision
+    encoder.dtypes = [dtype]  # as on a processor that is fast in it
+    assert encoder.image_tower.dtype == (dtype if taken else torch.float32)
+    clothes = [Image.fromarray(a).convert("RGB") for a in np.load(DEMO / "fashion.npz")["test"][::40]]
+    plain = open_clip.image_transform(224, is_train=False)
+    (ours,) = encoder.embed_images([list(map(encoder.geometry, clothes))])
+    reference = encoder.model.encode_image(torch.stack(list(map(plain, clothes))))
+    assert F.cosine_similarity(torch.from_numpy(ours), reference).mean() > 0.9997
+
+
+@needs_x86
+@pytest.mark.parametrize("tokens", [1, 2, 9])
+def test_int8_layers_agree_with_float32_despite_outliers(tokens):
+    torch.manual_seed(tokens)
+    weight, bias, x = torch.randn(48, 96), torch.randn(48), torch.randn(3, 9, 96) + 50 * torch.randn(3, 1, 96)
+    x[:, :, 5] += 10 * torch.randn(3, 9)
+    x[2] = x[2, 0]  # a flat picture, whose tokens are all its mean
+    x = x[:, :tokens]
+    ours, plain = dense.ByteDense(weight, bias, silu=True)(x), F.silu(F.linear(x, weight, bias))
+    torch.testing.assert_close(ours[:, 0], plain[:, 0], atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(ours, plain, atol=0.8, rtol=0)  # the outputs spread over ±500
+
+
+@needs_x86
+def test_int8_products_do_not_saturate():
+    weight = torch.zeros(16, 64).index_fill(1, torch.tensor([0, 32]), 1)  # rotated, all its entries are equal
+    product = dense.ByteDense(weight, None).product(torch.full((4, 64), 127, dtype=torch.int8))
+    torch.testing.assert_close(product, torch.full((4, 16), 64 * 127 / 32**0.5), rtol=0.01, atol=0)
+
+
+@needs_x86
+@pytest.mark.parametrize("exact_qkv", [False, True])
+def test_an_int8_vector_does_not_depend_on_its_batch(tiny, exact_qkv):
+    tower, pixels = ClipVit(load_open_clip(tiny.name, None)[0], torch.int8, exact_qkv), torch.randn(40, 3, 32, 32)
+    torch.testing.assert_close(torch.cat([tower(one[None]) for one in pixels]), tower(pixels), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -113,11 +148,13 @@ def test_tokens_by_word_are_open_clips():
 
 @pytest.mark.parametrize("mode", ["shortest", "longest", "squash"])
 @pytest.mark.parametrize("size", [(48, 48), (32, 56)])
-def test_geometry_is_open_clips(mode, size):
+@pytest.mark.parametrize("vectorised", [False, True])
+def test_geometry_is_open_clips(mode, size, vectorised):
     plain = open_clip.image_transform(size, False, mean=(0, 0, 0), std=(1, 1, 1), resize_mode=mode)
-    for image in [*pictures(), pictures()[0].resize((900, 20))]:
+    for image in [*pictures(), pictures()[0].resize((900, 20)), pictures()[0].resize((100, 330))]:
         expected = plain(image).permute(1, 2, 0).numpy() * 255
-        assert np.abs(Geometry(*size, mode, "bicubic")(image) - expected).max() < 1.01
+        gaps = np.abs(Geometry(*size, mode, "bicubic", vectorised=vectorised)(image) - expected)
+        assert gaps.max() < 1.01 + vectorised and gaps.mean() < 0.02
 
 
 def test_enlarging_on_the_device_gives_pillows_pixels(tiny):
@@ -138,7 +175,7 @@ def test_sixteen_bits_are_taken_only_where_they_keep_the_cosine(tiny, monkeypatc
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 def test_onednn_layers_agree_with_torchs(tiny, monkeypatch):
-    monkeypatch.setattr(blocks, "_prefers_onednn", lambda dtype: True)
+    monkeypatch.setattr(dense, "_prefers_onednn", lambda dtype: True)
     model, pixels = load_open_clip(tiny.name, None)[0], torch.randn(3, 3, 32, 32)
     torch.testing.assert_close(ClipVit(model, torch.float32)(pixels), model.encode_image(pixels), atol=1e-4, rtol=0)
 

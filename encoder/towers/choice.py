@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from .blocks import Tower, Unsupported
 
-# The promise is 0.9995 on users' inputs. Real pictures lose about twice what the probes do.
+# The promise is 0.9995 on users' inputs. Real pictures lose up to three times what the probes do.
 LEAST_COSINE = 0.99985
 LEAST_COSINE_FLOAT32 = 0.99999
 
@@ -55,13 +56,17 @@ def probe_images(size: Sequence[int]) -> Tensor:
 
 
 def fast_dtypes(device: torch.device) -> list[torch.dtype]:
-    """The 16-bit types that this hardware runs faster than float32."""
+    """The narrow types that this hardware runs faster than float32."""
     if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
         return [torch.float16] * (major >= 7) + [torch.bfloat16] * (major >= 8)
     if device.type == "mps":
         return [torch.float16]
-    return [torch.bfloat16] if torch.cpu._is_avx512_bf16_supported() else []
+    if torch.cpu._is_avx512_bf16_supported():
+        return [torch.bfloat16]
+    # With AVX-512 but no VNNI, int8 gains less than its rounding costs.
+    gains = torch.backends.cpu.get_cpu_capability() == "AVX2" or torch.cpu._is_vnni_supported()
+    return [torch.int8] if gains and torch.backends.mkldnn.is_available() else []
 
 
 def _forms(
@@ -75,7 +80,7 @@ def _forms(
         with torch.autocast(inputs.device.type, dtype):
             return plain(inputs).float()
 
-    if dtype != torch.float32:
+    if dtype.itemsize == 2:
         yield Choice(autocast, dtype, tuned=False)
 
 
@@ -87,9 +92,10 @@ def choose(
     dtypes: Sequence[torch.dtype],
 ) -> Choice:
     reference = plain(probe)
-    for dtype in (*dtypes, torch.float32):
-        least = LEAST_COSINE_FLOAT32 if dtype == torch.float32 else LEAST_COSINE
-        for choice in _forms(model, plain, builders, dtype):
-            if F.cosine_similarity(choice.tower(probe), reference).mean() >= least:
-                return choice
-    return Choice(plain, torch.float32, tuned=False)
+
+    def agrees(choice: Choice) -> bool:
+        least = LEAST_COSINE_FLOAT32 if choice.dtype == torch.float32 else LEAST_COSINE
+        return bool(F.cosine_similarity(choice.tower(probe), reference).mean() >= least)
+
+    forms = chain.from_iterable(_forms(model, plain, builders, dtype) for dtype in (*dtypes, torch.float32))
+    return next(filter(agrees, forms), Choice(plain, torch.float32, tuned=False))

@@ -4,6 +4,7 @@ In a causal tower a token's state depends only on the tokens before it, so promp
 that work, and padding needs none.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .blocks import Block, Unsupported, run_blocks
+from .dense import Dense
 
 SPAN = 32  # consecutive nodes that share one attention window
 
@@ -74,9 +76,9 @@ class TreeTower:
         self.text = text = getattr(model, "text", model)
         pooling = getattr(text, "text_pool_type", None) or getattr(text, "pool_type", None)
         causal = getattr(text, "attn_mask", None) is not None and getattr(text, "cls_emb", None) is None
-        if not causal or pooling != "argmax" or not isinstance(text.text_projection, Tensor):
+        if not causal or pooling != "argmax" or not isinstance(text.text_projection, Tensor) or dtype == torch.int8:
             raise Unsupported
-        self.blocks = [Block(block, dtype) for block in text.transformer.resblocks]
+        self.blocks = [Block(block, partial(Dense, dtype)) for block in text.transformer.resblocks]
 
     def __call__(self, tokens: Tensor) -> Tensor:
         tree = PrefixTree(tokens)

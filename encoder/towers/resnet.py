@@ -20,14 +20,18 @@ class Conv:
         self.bias, self.relu = fused.bias.to(dtype), relu
         self.stride, self.padding = conv.stride, conv.padding
         self.onednn = self.bias.device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available()
-        if self.onednn:
-            self.weight = torch.ops.mkldnn._reorder_convolution_weight(
-                self.weight, self.padding, self.stride, (1, 1), 1
-            )
+        self._packed: tuple[torch.Size, Tensor] | None = None
+
+    def _weight_for(self, shape: torch.Size) -> Tensor:
+        """oneDNN's layout depends on the batch's shape. With another, it would reorder the weight on every call."""
+        if self._packed is None or self._packed[0] != shape:
+            layer = self.weight, self.padding, self.stride, (1, 1), 1
+            self._packed = shape, torch.ops.mkldnn._reorder_convolution_weight(*layer, shape)
+        return self._packed[1]
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         if self.onednn:
-            layer = self.weight, self.bias, self.padding, self.stride, (1, 1), 1
+            layer = self._weight_for(x.shape), self.bias, self.padding, self.stride, (1, 1), 1
             if residual is None:
                 return torch.ops.mkldnn._convolution_pointwise(x, *layer, "relu" if self.relu else "none", [], "")
             return torch.ops.mkldnn._convolution_pointwise_.binary(residual, x, *layer, "add", 1.0, "relu", [], "")
@@ -52,7 +56,7 @@ class Bottleneck:
 class ClipResNet:
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         net, self.dtype = model.visual, dtype
-        if type(net).__name__ != "ModifiedResNet":
+        if type(net).__name__ != "ModifiedResNet" or dtype == torch.int8:
             raise Unsupported
         stem = [Conv(getattr(net, f"conv{i}"), getattr(net, f"bn{i}"), dtype) for i in (1, 2, 3)]
         blocks = [Bottleneck(block, dtype) for i in (1, 2, 3, 4) for block in getattr(net, f"layer{i}")]

@@ -1,20 +1,19 @@
 """Vision transformers: open_clip's own, and timm's (SigLIP)."""
 
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .blocks import Attend, Block, Dense, Unsupported, run_blocks
+from .blocks import Block, Unsupported, run_blocks
+from .dense import MIXED_CHANNELS, ByteDense, Dense, MakeLayer
 
 
-def _within_images(count: int) -> Attend:
-    def attend(qkv: Tensor, heads: int) -> Tensor:
-        query, key, value = qkv.view(count, len(qkv) // count, 3, heads, -1).permute(2, 0, 3, 1, 4)
-        return F.scaled_dot_product_attention(query, key, value).transpose(1, 2).reshape(len(qkv), -1)
-
-    return attend
+def _attend(qkv: Tensor, heads: int) -> Tensor:
+    query, key, value = qkv.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+    return F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
 
 
 class Patches:
@@ -22,7 +21,7 @@ class Patches:
 
     def __init__(self, conv: Any, dtype: torch.dtype) -> None:
         self.size = conv.kernel_size
-        self.dense = Dense(conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias, dtype)
+        self.dense = Dense(dtype, conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias)
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """(images, 3, H, W) -> (images, patches, width), in float32."""
@@ -33,34 +32,43 @@ class Patches:
 
 
 class ClipVit:
-    """Pools the class token, so the last block is finished for that token alone."""
+    """Pools the class token, so the last block is finished for that token alone.
 
-    def __init__(self, model: Any, dtype: torch.dtype) -> None:
+    Half of int8's error comes from the queries, keys and values. `exact_qkv` leaves those in float32.
+    """
+
+    def __init__(self, model: Any, dtype: torch.dtype, exact_qkv: bool = False) -> None:
         self.vit = vit = model.visual
         if getattr(vit, "pool_type", None) != "tok" or vit.attn_pool is not None:
             raise Unsupported
+        widths = {weight.shape[1] for weight in vit.transformer.parameters() if weight.ndim == 2}
+        in_bytes = dtype == torch.int8
+        if any(width % MIXED_CHANNELS for width in widths) if in_bytes else exact_qkv:
+            raise Unsupported
+        floats = partial(Dense, dtype)
+        dense: MakeLayer = ByteDense if in_bytes else floats
         self.patches = Patches(vit.conv1, dtype)
-        self.blocks = [Block(block, dtype) for block in vit.transformer.resblocks]
+        self.blocks = [Block(block, dense, floats if exact_qkv else dense) for block in vit.transformer.resblocks]
 
     def __call__(self, pixels: Tensor) -> Tensor:
         vit, count = self.vit, len(pixels)
         x = torch.cat([vit.class_embedding.expand(count, 1, -1), self.patches(pixels)], 1)
         x = vit.ln_pre(x.add_(vit.positional_embedding))
-        x = run_blocks(self.blocks, x.flatten(0, 1), _within_images(count), slice(None, None, x.shape[1]))
-        return vit.ln_post(x) @ vit.proj
+        x = run_blocks(self.blocks, x, _attend, keep=(slice(None), slice(1)))
+        return vit.ln_post(x[:, 0]) @ vit.proj
 
 
 class TimmVit:
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
-        self.visual, self.dtype = model.visual, dtype
+        self.visual = model.visual
         trunk: Any = getattr(model.visual, "trunk", None)
-        if type(trunk).__name__ != "VisionTransformer" or trunk.num_prefix_tokens:
+        if type(trunk).__name__ != "VisionTransformer" or trunk.num_prefix_tokens or dtype == torch.int8:
             raise Unsupported
         self.patches = Patches(trunk.patch_embed.proj, dtype)
-        self.blocks = [Block(block, dtype) for block in trunk.blocks]
+        self.blocks = [Block(block, partial(Dense, dtype)) for block in trunk.blocks]
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        trunk, count = self.visual.trunk, len(pixels)
+        trunk = self.visual.trunk
         x = trunk.norm_pre(self.patches(pixels).add_(trunk.pos_embed))
-        x = run_blocks(self.blocks, x.flatten(0, 1), _within_images(count), None)
-        return self.visual.head(trunk.forward_head(trunk.norm(x.unflatten(0, (count, -1)))))
+        x = run_blocks(self.blocks, x, _attend, keep=None)
+        return self.visual.head(trunk.forward_head(trunk.norm(x)))
