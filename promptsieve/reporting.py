@@ -15,13 +15,13 @@ from PIL import Image, ImageOps
 
 from .cache.classes import distinct
 from .cache.files import write_bytes
-from .cache.library import fill
 from .cache.messages import InputError
 from .cache.options import PathLike
 from .cache.store import Cache
 from .encoder.datasets.entries import ImageFile
 from .encoder.pictures import Unreadable, decode
 from .search.journal import Journal
+from .search.pool import Wording
 from .search.runs import Run, load_run
 
 THUMBNAIL = 96
@@ -65,13 +65,13 @@ def _progress(journal: Journal) -> dict[str, Any]:
     }
 
 
-def _classes(run: Run, journal: Journal | None) -> list[list[Any]]:
+def _classes(run: Run, wording: Wording | None) -> list[list[Any]]:
     """For the page's script: each class's name, accuracy, kept prompts with weights, and dropped prompts."""
     rows = []
     for label, (name, prompts) in enumerate(zip(run.classes.names, run.prompts.by_class, strict=True)):
         kept = {prompt.text for prompt in prompts}
-        dropped = [text for text in journal.wording.texts[label] if text not in kept] if journal else []
-        templates = sum(fill(template, name) not in kept for template in journal.wording.templates) if journal else 0
+        dropped = [text for text in wording.texts[label] if text not in kept] if wording else []
+        templates = len(wording.templates) - sum(p.template is not None for p in prompts) if wording else 0
         accuracy = run.metrics and run.metrics["per_class_accuracy"][label]
         weighted = [[round(prompt.weight, 3), prompt.text] for prompt in prompts]
         rows.append([name, accuracy, weighted, dropped[:MOST_DROPPED], max(0, len(dropped) - MOST_DROPPED), templates])
@@ -118,7 +118,7 @@ def _section(run: Run, title: str) -> dict[str, Any]:
         "pairs": [(names[true], names[predicted], count, count / totals[true]) for true, predicted, count in confused],
         "mistakes": [m | {"image": image} for m in run.mistakes if (image := _thumbnail(m["path"]))],
         "support": _support(run),
-        "data": {"classes": _classes(run, journal), "confusion": confusion},
+        "data": {"classes": _classes(run, None if journal is None else journal.wording), "confusion": confusion},
     }
 
 

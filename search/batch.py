@@ -5,8 +5,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from .blocks import ALL, blocks
 from .images import Images
-from .pool import ALL, blocks
 from .spaces import Space
 from .standing import NEVER, best_and_total
 
@@ -111,25 +111,3 @@ class Batch:
         vectors = self._standing.vectors.repeat(len(self), 1, 1)
         vectors[:, self._group.index] = self._space.vectors(self._candidates, ALL).transpose(0, 1)
         return vectors
-
-
-class SmoothBatch(Batch):
-    """One classifier, given by class vectors that carry a gradient, and an (N, C) offset to its logits."""
-
-    def __init__(self, shots: Images, scale: float, vectors: Tensor, offsets: Tensor) -> None:
-        self.shots, self.labels, self.images, self.classes = shots, shots.labels, shots.vectors, len(vectors)
-        self.class_vectors, self.prompt_counts = vectors[None], offsets.new_zeros(1)
-        self.logits = torch.addmm(offsets, self.images, vectors.T, alpha=scale)[None]
-
-    def __len__(self) -> int:
-        return 1
-
-    @cached_property
-    def _summary(self) -> tuple[Tensor, Tensor, Tensor]:
-        own = self.labels[None, :, None]
-        true = self.logits.gather(2, own)[..., 0]
-        return true, self.logits.scatter(2, own, NEVER).amax(2), self.logits.logsumexp(2)
-
-    @cached_property
-    def rank(self) -> Tensor:
-        return (self.logits >= self._summary[0][..., None]).sum(2)

@@ -1,13 +1,13 @@
 """A fitted classifier: text logits, and the terms that a head adds to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .pool import blocks
+from .blocks import blocks
 
 
 class Part(nn.Module):
@@ -62,12 +62,15 @@ class Classifier(nn.Module):
             logits = logits + term(features)
         return logits / self.temperature
 
-    def logits(self, features: Tensor) -> Tensor:
-        """As calling it, in blocks and without gradients."""
+    @torch.no_grad()
+    def in_blocks(self, features: Tensor) -> Iterator[Tensor]:
+        """The logits, a few images at a time and without gradients."""
         device = self.class_vectors.device
-        with torch.no_grad():
-            parts = blocks(max(1, len(features)), len(self.class_vectors), device)
-            return torch.cat([self(features[block].to(device)) for block in parts])
+        for block in blocks(max(1, len(features)), len(self.class_vectors), device):
+            yield self(features[block].to(device))
+
+    def logits(self, features: Tensor) -> Tensor:
+        return torch.cat(list(self.in_blocks(features)))
 
     def tensors(self) -> dict[str, Tensor]:
         named = dict(self.named_buffers(recurse=False))

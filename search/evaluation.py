@@ -1,6 +1,5 @@
 """Scores runs on a cache's labelled images."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -49,15 +48,12 @@ def on_encoder(task: Task, run: Run) -> Run:
     return replace(run, encoder=task.encoder, classifier=Classifier(vectors, task.scale))
 
 
-def _blocks(task: Task, members: Members) -> Iterator[Tensor]:
-    for start in range(0, len(members), IMAGES_AT_ONCE):
-        yield task.read(members[np.arange(start, min(start + IMAGES_AT_ONCE, len(members)))]).raw
-
-
 def classify(task: Task, classifier: Classifier, members: Members, count: int) -> tuple[Tensor, Tensor]:
     """(N, count) probabilities and classes, best first."""
-    classifier = classifier.to(task.device)
-    parts = [top_classes(classifier.logits(features), count) for features in _blocks(task, members)]
+    classifier, parts = classifier.to(task.device), []
+    for start in range(0, len(members), IMAGES_AT_ONCE):
+        features = task.read(members[np.arange(start, min(start + IMAGES_AT_ONCE, len(members)))]).raw
+        parts += [top_classes(logits, count) for logits in classifier.in_blocks(features)]
     probabilities, classes = zip(*parts, strict=True)
     return torch.cat(probabilities), torch.cat(classes)
 

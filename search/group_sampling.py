@@ -27,8 +27,8 @@ def _current(state: State, rng: np.random.Generator) -> np.ndarray:
 
 def _gain(state: State, rng: np.random.Generator) -> np.ndarray:
     """What each class gains over the templates alone when it, and no other, takes all its descriptions."""
-    plain = Standing(state.shots, state.scale, F.normalize(state.bases.base, dim=1))
-    described = F.normalize(state.bases.base + state.pool.texts.sum(1, dtype=torch.float32), dim=1)
+    plain = Standing(state.shots, state.scale, F.normalize(state.template_sum, dim=1))
+    described = F.normalize(state.template_sum + state.pool.texts.sum(1, dtype=torch.float32), dim=1)
     true = state.scale * (described[state.shots.labels] * state.shots.vectors).sum(1)
     log_prob = true - torch.logaddexp(true, plain.rivals.logsumexp(0))
     after = _class_scores(state, plain.margin() + true - plain.true, log_prob)

@@ -52,13 +52,13 @@ class Search(Options):
 
     method: str = option("sieve", "sieve also weights the prompts.", choices=("sieve", "proapo"))
     groups: str | None = option(
-        None, "Whose descriptions to search. Default: paper for proapo, all for sieve.", choices=(None, *GROUPS)
+        None, "Whose descriptions to search. Default: paper, or all for sieve on a small task.", choices=(None, *GROUPS)
     )
     group_count: int = option(4, "Groups of each kind in a pass (n_wst, n_sln).", least=1)
     passes: int | None = option(None, "Passes of group sampling. Default: 3, or 1 over all classes.", least=0)
     rounds: int = option(4, "Rounds of evolution for a group (T).", least=0)
     template_rounds: int | None = option(
-        None, "The same for templates. Default: 8, or 1 for sieve on a very large task.", least=0
+        None, "The same for templates. Default: 8, or none for sieve on a large task.", least=0
     )
     population: int = option(4, "Candidates kept after each round.", least=1)
     edits: int = option(8, "Edits of each kind from each kept candidate (M).", least=0)

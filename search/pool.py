@@ -1,6 +1,5 @@
 """The prompts that a search chooses from, and a weighted choice of them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -8,20 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..cache.library import PHOTO, fill, unique
+from .blocks import ALL, blocks
 from .options import Search
 from .prompts import TEMPLATE_SHARE, Prompt, Prompts, check_embedded, sample_templates
 from .task import Task
 
-BLOCK = 2**22  # values in a temporary tensor: few enough to stay in a processor's cache
-GPU_BLOCK = 2**28
-ALL = slice(None)
 MOST_TEXTS = 128  # of a class, that weights are fitted on
-
-
-def blocks(count: int, values_each: int, device: torch.device) -> Iterator[slice]:
-    """Slices over `count` items, each small enough to work on at once."""
-    size = max(1, (BLOCK if device.type == "cpu" else GPU_BLOCK) // max(1, values_each))
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
 @dataclass(frozen=True)

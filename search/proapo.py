@@ -36,9 +36,13 @@ def search_groups(state: State, how: str, options: Search, rng: np.random.Genera
             progress(f"Searching descriptions, pass {number + 1}", done, len(groups))
 
 
-def proapo(state: State, options: Search, rng: np.random.Generator) -> None:
-    search_templates(state, options, rng)
+def search_descriptions(state: State, options: Search, rng: np.random.Generator) -> None:
     if any(state.pool.lengths):
         if "prompt-sampling" not in options.without:
             sample_prompts(state, options.samples, rng)
         search_groups(state, options.groups or "paper", options, rng)
+
+
+def proapo(state: State, options: Search, rng: np.random.Generator) -> None:
+    search_templates(state, options, rng)
+    search_descriptions(state, options, rng)

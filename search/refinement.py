@@ -4,7 +4,6 @@ It is a Bayesian fit. A class vector's prior is Gaussian around its start: wide 
 its prompts differ, and narrow along those that only large, opposed weights could reach.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,11 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..cache.messages import InputError
-from .batch import SmoothBatch
+from .blocks import blocks
 from .descent import minimise
 from .images import log_sizes
-from .pool import MOST_TEXTS, blocks
+from .pool import MOST_TEXTS
 from .scores import cross_entropy
+from .smooth import SmoothBatch
 from .state import State
 
 
@@ -40,36 +40,50 @@ class NoGradient(Exception):
     """The score cannot be differentiated."""
 
 
-def _directions(state: State, start: Tensor) -> Tensor:
-    """(C, P, D): rows whose products sum to each class's prior covariance, divided by `spread` squared."""
-    pool = state.pool
-    directions = start.new_empty(
-        len(start), pool.templates.shape[1] + min(MOST_TEXTS, pool.texts.shape[1]), start.shape[1]
+def _directions(state: State, start: Tensor) -> tuple[Tensor, Tensor]:
+    """(C, P + 1, D) directions to move in, and (C, T, P + 1) each template less their mean, in those directions.
+
+    The first P are rows whose products sum to the class's prior covariance, divided by `spread` squared. The
+    last is its start.
+    """
+    pool, count = state.pool, state.pool.templates.shape[1]
+    size = count + min(MOST_TEXTS, pool.texts.shape[1])
+    directions, places = (
+        start.new_empty(len(start), size + 1, start.shape[1]),
+        start.new_empty(len(start), count, size + 1),
     )
-    for block in blocks(len(start), (pool.templates.shape[1] + MOST_TEXTS) * start.shape[1], start.device):
+    for block in blocks(len(start), size * start.shape[1], start.device):
         _, rows, usable = pool.shortlist(state.mix, block)
-        templates, texts = usable[:, : pool.templates.shape[1]], usable[:, pool.templates.shape[1] :]
-        kinds = (templates, CONSTANTS.template_reach), (texts, CONSTANTS.text_reach)
+        kinds = (usable[:, :count], CONSTANTS.template_reach), (usable[:, count:], CONSTANTS.text_reach)
         reaches = torch.cat([kind * reach / kind.sum(1, keepdim=True).clamp(min=1) for kind, reach in kinds], 1)
-        axis = start[block, :, None]
-        rows = rows.baddbmm_(rows @ axis, axis.mT, alpha=-1).mul_(reaches.sqrt()[..., None])
-        root = torch.linalg.cholesky(rows @ rows.mT + torch.eye(rows.shape[1], device=rows.device))
-        directions[block] = torch.linalg.solve_triangular(root, rows, upper=False)
-    return directions
+        axis, stretch = start[block, None], reaches.sqrt()[..., None]
+        along = rows @ axis.mT
+        rows = rows.addcmul_(along, axis, value=-1).mul_(stretch)
+        root = torch.linalg.cholesky(rows @ rows.mT + torch.eye(size, device=rows.device))
+        directions[block, :-1], directions[block, -1:] = torch.linalg.solve_triangular(root, rows, upper=False), axis
+        places[block] = torch.cat([root[:, :count] / stretch[:, :count], along[:, :count]], 2)
+    return directions, places.sub_(places.mean(1, keepdim=True)).div_(count**0.5)
 
 
-def _unit_of(state: State, batch: Callable[[Tensor], SmoothBatch], start: Tensor) -> float:
-    """How much of the score is worth one nat of cross-entropy, judged by their gradients at the start."""
-    with torch.enable_grad():
-        vectors = start.clone().requires_grad_()
-        try:
-            value = state.score(batch(vectors))
-        except InputError as error:  # it has just worked without gradients, as a score in numpy does
-            raise NoGradient from error
-        if not value.requires_grad:
-            raise NoGradient
-        own = torch.autograd.grad(value.sum(), vectors)[0].norm()
-        usual = torch.autograd.grad(cross_entropy(batch(vectors)).sum(), vectors)[0].norm()
+def _anchor(state: State, start: Tensor, sizes: Tensor) -> Tensor:
+    """(C, D): the mean over the shots of the logits, weighted by the start's probabilities, is linear in this."""
+    images, total = state.scale * state.shots.vectors, torch.zeros_like(start)
+    for block in blocks(len(images), len(start), start.device):
+        total.addmm_(torch.addmm(sizes, images[block], start.T).softmax(1).clamp_(min=1e-20).T, images[block])
+    return total / len(images)
+
+
+def _unit_of(state: State, batch: SmoothBatch, vectors: Tensor) -> float:
+    """How much of the score is worth one nat of cross-entropy, judged by their gradients."""
+    try:
+        value = state.score(batch)
+    except InputError as error:  # it has just worked without gradients, as a score in numpy does
+        raise NoGradient from error
+    if not value.requires_grad:
+        raise NoGradient
+    own, usual = (
+        torch.autograd.grad(x.sum(), vectors, retain_graph=True)[0].norm() for x in (value, cross_entropy(batch))
+    )
     if not own.isfinite() or own == 0 < usual:
         raise NoGradient
     return float(own / usual) if usual > 0 else 1.0
@@ -77,29 +91,29 @@ def _unit_of(state: State, batch: Callable[[Tensor], SmoothBatch], start: Tensor
 
 def refine(state: State, start: Tensor) -> Tensor:
     """The refined (C, D) class vectors."""
-    shots, pool = state.shots, state.pool
     # Adding the log of the class sizes while fitting keeps large classes from being favoured afterwards.
-    sizes = log_sizes(shots.labels, len(start))
-    offsets = sizes - CONSTANTS.margin * F.one_hot(shots.labels, len(start))
+    shots, sizes = state.shots, log_sizes(state.shots.labels, len(start))
 
     def batch(vectors: Tensor) -> SmoothBatch:
-        return SmoothBatch(shots, state.scale, vectors, offsets)
+        return SmoothBatch(shots, state.scale, vectors, sizes, CONSTANTS.margin)
 
-    unit = _unit_of(state, batch, start)
-    directions, templates = _directions(state, start), pool.templates.float()
-    templates.sub_(templates.mean(1, keepdim=True)).div_(templates.shape[1] ** 0.5)
-    anchor = (state.scale * shots.vectors @ start.T + sizes).softmax(1)
-    parts, stretch = [directions.shape[:2].numel(), templates.shape[1]], CLIP_SCALE / state.scale
+    with torch.enable_grad():
+        first = batch(vectors := start.clone().requires_grad_())
+        unit, first_total = _unit_of(state, first, vectors), first.log_total.detach()
+    del first
+    (directions, templates), anchor = _directions(state, start), _anchor(state, start, sizes)
+    parts, stretch = [len(start) * (directions.shape[1] - 1), templates.shape[1]], CLIP_SCALE / state.scale
 
     def vectors_at(x: Tensor) -> Tensor:
         own, shared = x.split(parts)
-        change = CONSTANTS.spread * (own.view(len(start), 1, -1) @ directions)[:, 0]
-        change = change + CONSTANTS.shared_spread * (shared.expand(len(start), 1, -1) @ templates)[:, 0]
-        return F.normalize(start + stretch * change, dim=1)
+        weights = CONSTANTS.spread * F.pad(own.view(len(start), 1, -1), (0, 1))
+        weights = weights + CONSTANTS.shared_spread * shared.expand(len(start), 1, -1) @ templates
+        return F.normalize(start + stretch * (weights @ directions)[:, 0], dim=1)
 
     def loss(x: Tensor) -> Tensor:
-        now = batch(vectors_at(x))
-        drift = F.cross_entropy(now.logits[0], anchor)
+        now = batch(vectors := vectors_at(x))
+        # The change in the cross-entropy against the start's own predictions.
+        drift = (now.log_total - first_total).mean() - (anchor * (vectors - start)).sum()
         misfit = (CONSTANTS.anchor * drift - state.score(now)[0] / unit) / (1 + CONSTANTS.anchor)
         return len(shots) * misfit + x.square().sum() / 2
 

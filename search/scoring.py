@@ -20,7 +20,6 @@ from .scores import SCORES
 from .spaces import MOST_CANDIDATES, Space
 
 ENTRY_POINTS = "promptsieve.scores"
-CHEAP_VALUES = 2**19  # in one candidates × images attribute, so that a batch stays in a processor's cache
 
 
 def _find(name: str) -> Callable[..., Any]:
@@ -53,7 +52,7 @@ class Score:
             inspect.signature(self.function).bind(None, **self.params)
         except TypeError as error:
             raise InputError(f"The score {self.name} cannot take a batch and {self.params}: {error}.") from error
-        self._fits = MOST_CANDIDATES
+        self._fits = MOST_CANDIDATES  # fewer, once the score has asked for a large attribute
 
     def record(self) -> dict[str, Any]:
         source = None
@@ -76,12 +75,10 @@ class Score:
 
     def of(self, space: Space, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The score and the accuracy of each candidate."""
-        shots = space.group.standing.shots
-        cheap = MOST_CANDIDATES if shots.vectors.is_cuda else max(16, CHEAP_VALUES // len(shots))
-        rows = torch.from_numpy(candidates).to(shots.vectors.device).float()
+        rows = torch.from_numpy(candidates).to(space.pool.device).float()
         parts, start = [], 0
         while start < len(rows):
-            batch = Batch(space, rows[start : start + min(self._fits, cheap, space.at_once)])
+            batch = Batch(space, rows[start : start + min(self._fits, space.at_once())])
             accuracy = batch.correct.mean(1)  # before the score, which may change what it is given
             try:
                 parts.append(torch.stack([self(batch).detach().to(rows.device, torch.float64), accuracy]))

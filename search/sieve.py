@@ -8,17 +8,28 @@ import torch.nn.functional as F
 from ..cache.messages import log
 from . import refinement
 from .options import Search
-from .proapo import proapo
+from .proapo import proapo, search_descriptions
 from .spaces import TABLE_VALUES
 from .sparse import nearest_mix
 from .state import State
 
 
+def _evolve(state: State, options: Search, rng: np.random.Generator) -> None:
+    is_large = state.pool.templates.shape[:2].numel() * len(state.shots) > TABLE_VALUES
+    effort = options.groups, options.template_rounds, options.samples
+    if not is_large or effort != (None, None, Search.samples) or "weights" in options.without:
+        proapo(state, replace(options, groups=options.groups or "all"), rng)
+        return
+    # Here a candidate that changes every class costs a whole evaluation. The weights have the larger say, and
+    # end as accurate after only a few of those.
+    with state.step("templates") as trials:
+        trials.add(trials.space.current().cpu().numpy()[None] > 0, -1, "start")
+        trials.add(np.ones((1, state.pool.templates.shape[1]), bool), -1, "sample")
+    search_descriptions(state, replace(options, samples=0), rng)
+
+
 def sieve(state: State, options: Search, rng: np.random.Generator) -> None:
-    if options.template_rounds is None and state.pool.templates.shape[:2].numel() * len(state.shots) > TABLE_VALUES:
-        # Without tables each template candidate costs a whole evaluation, and the weights have the larger say.
-        options = replace(options, template_rounds=1)
-    proapo(state, replace(options, groups=options.groups or "all"), rng)
+    _evolve(state, options, rng)
     if "weights" in options.without:
         return
     state.budget.take(1)

@@ -5,7 +5,6 @@ and prompt-prompt products, a candidate needs no pass over the embedding width.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,19 +16,23 @@ from .pool import Mix, Pool
 from .standing import Group, Standing
 
 MOST_CANDIDATES = 512  # in one batch
+CHEAP_VALUES = 2**19  # in one candidates × images attribute, so that a batch stays in a processor's cache
 TABLE_VALUES = 2**27  # the most that one step's tables hold: 512 MiB
-SPAN_VALUES = 2**21
 
 
 class Space(ABC):
     """Candidates are rows (B, size) of weights, or of 0 and 1. A block is a slice of the group's classes."""
 
     kind: str
-    at_once = MOST_CANDIDATES
 
     def __init__(self, pool: Pool, mix: Mix, standing: Standing, classes: list[int] | None = None) -> None:
         self.pool, self.mix = pool, mix
         self.group = Group(standing, classes or list(range(len(pool.names))))
+
+    def at_once(self) -> int:
+        """How many candidates are best scored together."""
+        fit = max(16, CHEAP_VALUES // len(self.group.standing.shots))
+        return min(fit, MOST_CANDIDATES) if self.pool.device.type == "cpu" else MOST_CANDIDATES
 
     @abstractmethod
     def current(self) -> Tensor:
@@ -90,10 +93,10 @@ class TemplateSpace(Space):
             return None
         return _tables(torch.cat([self.pool.templates, self._texts], 1), self.group.standing)
 
-    @cached_property
-    def at_once(self) -> int:  # type: ignore[override]
+    def at_once(self) -> int:
         """Without tables a batch pays for every template that any of its candidates has."""
-        return MOST_CANDIDATES if self._tabled is not None or self.pool.device.type != "cpu" else 64
+        slow = self._tabled is None and self.pool.device.type == "cpu"
+        return min(super().at_once(), 64) if slow else super().at_once()
 
     def vectors(self, candidates: Tensor, block: slice) -> Tensor:
         used = candidates.any(0).nonzero()[:, 0]
@@ -112,45 +115,17 @@ class TemplateSpace(Space):
         return (weights / _lengths(weights, gram)) @ similarities
 
 
-class TextBases:
-    """For one choice of templates, what each class's vector is a sum of: the templates' share, then its texts."""
-
-    def __init__(self, pool: Pool, mix: Mix, standing: Standing) -> None:
-        self.pool, self.standing, self.base = pool, standing, pool.template_sum(mix)
-        self._span: tuple[range, tuple[Tensor, Tensor, Tensor]] | None = None
-
-    def of(self, classes: Tensor | slice, most: int) -> Tensor:
-        """(G, 1 + most, D)"""
-        return torch.cat([self.base[classes, None], self.pool.texts[classes, :most]], 1)
-
-    def single(self, label: int, most: int) -> tuple[Tensor, Tensor, Tensor]:
-        """One class's basis and tables. The next classes' are made with it, as one product is faster than many."""
-        if self._span is None or label not in self._span[0]:
-            count = max(1, SPAN_VALUES // ((1 + self.pool.texts.shape[1]) * max(self.standing.scaled.shape)))
-            walking = self._span is not None and label == self._span[0].stop
-            span = range(label, min(label + (count if walking else 1), len(self.base)))
-            basis = self.of(slice(span.start, span.stop), max(self.pool.lengths[span.start : span.stop]))
-            self._span = span, (basis, *_tables(basis, self.standing))
-        at, (basis, similarities, gram) = label - self._span[0].start, self._span[1]
-        return (basis[at, None, : most + 1], similarities[at, None, : most + 1], gram[at, None, : most + 1, : most + 1])
-
-
 class TextSpace(Space):
     """The descriptions and synonyms of a group of classes, laid out as (classes, most that one has)."""
 
     kind = "descriptions"
 
-    def __init__(self, bases: TextBases, mix: Mix, classes: list[int] | None) -> None:
-        super().__init__(bases.pool, mix, bases.standing, classes)
-        classes = self.group.classes
-        self.most = max(self.pool.lengths[c] for c in classes)
-        self._tabled: Sequence[Tensor] | None = None
-        worth = self._worth_tables(self.most + 1)
-        if worth and len(classes) == 1:
-            self._basis, *self._tabled = bases.single(classes[0], self.most)
-        else:
-            self._basis = bases.of(self.group.index, self.most)
-            self._tabled = _tables(self._basis, bases.standing) if worth else None
+    def __init__(self, pool: Pool, mix: Mix, standing: Standing, classes: list[int] | None, base: Tensor) -> None:
+        """`base` (C, D) is the templates' share of each class vector."""
+        super().__init__(pool, mix, standing, classes)
+        index, self.most = self.group.index, max(pool.lengths[c] for c in self.group.classes)
+        self._basis = torch.cat([base[index, None], pool.texts[index, : self.most]], 1)
+        self._tabled = _tables(self._basis, standing) if self._worth_tables(self.most + 1) else None
 
     def current(self) -> Tensor:
         return self.mix.texts[self.group.index, : self.most].flatten()

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from .pool import MOST_TEXTS, Mix, Pool, blocks
+from .blocks import blocks
+from .pool import MOST_TEXTS, Mix, Pool
 
 RIDGE = 2e-3  # keeps the weights small, so that they mean the same to another encoder
 

@@ -32,21 +32,29 @@ class Standing:
         self.rivals = vectors @ self.scaled  # (C, N): the logits, with each image's own class masked
         self.true = self.rivals[shots.labels, self.everyone]
         self.rivals[shots.labels, self.everyone] = NEVER
-        sums = [best_and_total(span.clone()) for span in self.rivals.split(SPAN)]
-        self._best, self._total = map(torch.stack, zip(*sums, strict=True))
+        spans = -(-len(vectors) // SPAN)
+        self._sums, self._stale = self.rivals.new_empty(2, spans, len(shots)), set(range(spans))
         self._far_spans: set[int] = set()  # `_far` has the same two sums over all spans but these
 
-    def change(self, group: "Group", vectors: Tensor) -> None:
+    def change(self, group: "Group", vectors: Tensor, logits: Tensor) -> None:
+        """Give the group's classes these vectors (G, D), whose logits (G, N) are overwritten."""
         self.vectors[group.index] = vectors
-        logits = vectors @ self.scaled
         self.true[group.own[1]] = logits[group.own]
         logits[group.own] = NEVER
         self.rivals[group.index] = logits
-        for span in {c // SPAN for c in group.classes}:
-            if span not in self._far_spans:
-                self._far_spans = set()
-            rows = self.rivals[span * SPAN : (span + 1) * SPAN]
-            self._best[span], self._total[span] = best_and_total(rows.clone())
+        self._stale |= (spans := {c // SPAN for c in group.classes})
+        if not spans <= self._far_spans:
+            self._far_spans = set()
+
+    def _span(self, span: int) -> Tensor:
+        return self.rivals[span * SPAN : (span + 1) * SPAN].clone()
+
+    def _by_span(self) -> Tensor:
+        """(2, spans, N): each span's best rival, and the log-sum-exp of its rivals."""
+        while self._stale:
+            span = self._stale.pop()
+            self._sums[0, span], self._sums[1, span] = best_and_total(self._span(span))
+        return self._sums
 
     def outside(self, classes: list[int]) -> tuple[Tensor, Tensor]:
         """Each image's best rival logit, and the log-sum-exp of its rivals, among the other classes."""
@@ -54,12 +62,12 @@ class Standing:
             return (torch.full_like(self.true, NEVER),) * 2
         spans = {span: list(inside) for span, inside in groupby(classes, lambda c: c // SPAN)}
         if spans.keys() != self._far_spans:  # kept, as the next class is usually in the same span
-            best, total = self._best.clone(), self._total.clone()
+            best, total = self._by_span().clone()
             best[list(spans)] = total[list(spans)] = NEVER
             self._far_spans, self._far = set(spans), (best.amax(0), best_and_total(total)[1])
         best, total = self._far
         for span, inside in spans.items():
-            rows = self.rivals[span * SPAN : (span + 1) * SPAN].clone()
+            rows = self._span(span)
             for c in inside:
                 rows[c % SPAN] = NEVER
             near = best_and_total(rows)
@@ -67,10 +75,10 @@ class Standing:
         return best, total
 
     def margin(self) -> Tensor:
-        return self.true - self._best.amax(0)
+        return self.true - self._by_span()[0].amax(0)
 
     def log_prob(self) -> Tensor:
-        return self.true - torch.logaddexp(self.true, self._total.logsumexp(0))
+        return self.true - torch.logaddexp(self.true, self._by_span()[1].logsumexp(0))
 
 
 @dataclass(frozen=True, eq=False)

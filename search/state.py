@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from ..cache.messages import InputError
+from .blocks import ALL
 from .budget import Budget
 from .images import Images
 from .journal import ORIGINS, Journal, Step, changes
-from .pool import ALL, Mix, Pool
+from .pool import Mix, Pool
 from .scoring import Score
-from .spaces import MOST_CANDIDATES, Space, TemplateSpace, TextBases, TextSpace, WholeSpace
+from .spaces import MOST_CANDIDATES, Space, TemplateSpace, TextSpace, WholeSpace
 from .standing import Standing
 
 MAX_LOGITS = 2**29  # shots × classes, which is 2 GiB
@@ -69,14 +70,12 @@ class State:
 
     def restart(self, mix: Mix) -> None:
         self.mix, self.standing = mix, Standing(self.shots, self.scale, self.pool.class_vectors(mix))
-        self.bases = TextBases(self.pool, mix, self.standing)
+        self.template_sum = self.pool.template_sum(mix)
 
     def space(self, kind: str, classes: list[int] | None = None) -> Space:
         if kind == TextSpace.kind:
-            return TextSpace(self.bases, self.mix, classes)
-        return {TemplateSpace.kind: TemplateSpace, WholeSpace.kind: WholeSpace}[kind](
-            self.pool, self.mix, self.standing
-        )
+            return TextSpace(self.pool, self.mix, self.standing, classes, self.template_sum)
+        return (TemplateSpace if kind == TemplateSpace.kind else WholeSpace)(self.pool, self.mix, self.standing)
 
     def adopt(self, space: Space, candidate: np.ndarray) -> None:
         row = torch.from_numpy(candidate).to(self.pool.device).float()
@@ -84,7 +83,7 @@ class State:
             self.restart(space.applied(row, self.mix))
         elif not torch.equal(row, space.current()):
             self.mix = space.applied(row, self.mix)
-            self.standing.change(space.group, space.vectors(row[None], ALL)[:, 0])
+            self.standing.change(space.group, space.vectors(row[None], ALL)[:, 0], space.logits(row[None], ALL)[:, 0])
 
     def keep_best(self, mixes: list[Mix], origin: str) -> None:
         """Adopt the best of a few whole mixes, even when the budget is spent."""

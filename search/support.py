@@ -9,11 +9,11 @@ from torch import Tensor
 
 from ..cache.library import PHOTO, fill
 from ..cache.messages import InputError
+from .blocks import blocks
 from .heads import fit_head
 from .heads.problem import Problem
 from .images import Images, class_means, evenly
 from .options import Support
-from .pool import blocks
 from .task import Task
 
 DESCRIPTIONS = 10  # that share a class's quota under the CuPL strategy

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..cache.keys import text_keys, view_keys
 from ..cache.library import Library
+from ..cache.memory import keep_freed_memory
 from ..cache.messages import InputError, log, some
 from ..cache.options import PathLike
 from ..cache.store import Cache, Split
@@ -69,6 +70,7 @@ def find_device(name: str) -> torch.device:
 
 class Task:
     def __init__(self, cache: PathLike, reading: Reading = Reading()) -> None:
+        keep_freed_memory()
         self.cache, self.sources = Cache(cache), reading.sources
         self.encoder, self.device = self.cache.encoder(reading.model), find_device(reading.device)
         self.scale, self.classes = self.encoder.logit_scale, self.cache.classes()

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import promptsieve as ps
-from promptsieve.search import pool as pool_module
+from promptsieve.search import blocks
 from promptsieve.search.heads import HEADS, ape, blend, fit_head, gda, proker, tipx, tipx_grid
 from promptsieve.search.heads.calibration import fit_temperature
 from promptsieve.search.heads.problem import Problem
@@ -39,7 +39,7 @@ def accuracy(problem, images):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_tipx_in_blocks_matches_the_equation(seed, device, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool_module, "BLOCK", 50)
+    monkeypatch.setattr(blocks, "BLOCK", 50)
     monkeypatch.setattr(tipx, "KEYS_AT_ONCE", 7)
     sizes = np.random.default_rng(seed).integers(2, 7, 6) if seed else 3
     problem, test = problem_of(make_cache(tmp_path, splits={"train": sizes, "test": 5}, seed=seed), None, device)
@@ -58,7 +58,7 @@ def test_tipx_in_blocks_matches_the_equation(seed, device, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_grid_counts_what_the_direct_loop_counts(seed, things, monkeypatch):
-    monkeypatch.setattr(pool_module, "BLOCK", (2**22, 30_000)[seed % 2])
+    monkeypatch.setattr(blocks, "BLOCK", (2**22, 30_000)[seed % 2])
     problem, test = problem_of(things, (1, 3, 8, 2)[seed], seed=seed)
     test, support, text = test[torch.arange(0, 600, 7)], problem.support, problem.text
     axes = tipx_grid.ALPHAS[::6], tipx_grid.BETAS[::7], tipx_grid.GAMMAS[::5] if seed else torch.zeros(1)

@@ -7,13 +7,13 @@ import torch.nn.functional as F
 
 import promptsieve as ps
 from promptsieve.search import batch as batch_module
-from promptsieve.search import pool as pool_module
-from promptsieve.search import spaces, standing
+from promptsieve.search import blocks, refinement, spaces, standing
 from promptsieve.search.batch import Batch
 from promptsieve.search.budget import Budget
 from promptsieve.search.pool import Pool, Wording
 from promptsieve.search.scores import SCORES
 from promptsieve.search.scoring import Score
+from promptsieve.search.smooth import SmoothBatch
 from promptsieve.search.state import State
 from promptsieve.search.task import Task
 
@@ -44,7 +44,7 @@ def test_every_attribute_matches_its_twin_along_a_random_walk(seed, tables, devi
     rng = np.random.default_rng(seed)
     classes = (2, 3, 9, 14, 5, 11)[seed]
     monkeypatch.setattr(standing, "SPAN", 4)
-    monkeypatch.setattr(pool_module, "BLOCK", (2**22, 400)[seed % 2])
+    monkeypatch.setattr(blocks, "BLOCK", (2**22, 400)[seed % 2])
     monkeypatch.setattr(spaces.Space, "_worth_tables", lambda self, prompts: tables)
     sizes = np.maximum(rng.integers(0, 4, classes), np.arange(classes) == 0)
     texts = np.maximum(rng.integers(0, 5, classes), np.arange(classes) == 0)
@@ -70,12 +70,34 @@ def test_a_class_that_towered_over_the_rest_leaves_no_rounding_behind(tmp_path):
     state = state_of(make_cache(tmp_path))
     vectors = state.standing.vectors.clone()
     vectors[2] = F.normalize(state.shots.vectors.mean(0), dim=0)  # some 70 logits above the others
-    state.standing.change(standing.Group(state.standing, [2]), vectors[2:3])
+    state.standing.change(standing.Group(state.standing, [2]), vectors[2:3], vectors[2:3] @ state.standing.scaled)
     space = state.space("descriptions", [2])
     expected = twins.attributes(twins.class_vectors(state.pool, state.mix), state.shots, state.scale)
     torch.testing.assert_close(
         Batch(space, space.current()[None]).log_prob[0].double(), expected["log_prob"], atol=1e-4, rtol=0
     )
+
+
+@pytest.mark.parametrize("name", ["log_prob", "margin", "logits"])
+def test_the_smooth_batch_has_autograds_values_and_gradients(name, device, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK", 40)
+    state = state_of(make_cache(tmp_path, splits={"train": [3, 0, 5, 1, 2, 9], "test": 1}), device)
+    shots, vectors, bias = state.shots, state.standing.vectors.requires_grad_(), torch.arange(6.0, device=device)
+    offsets = bias - 2 * F.one_hot(shots.labels, 6)
+    batch, plain = SmoothBatch(shots, 100, vectors, bias, 2.0), twins.attributes(vectors, shots, 100, offsets)
+    assert torch.equal(batch.rank[0], plain["rank"])
+    weights = torch.randn(plain[name].shape, generator=torch.manual_seed(0)).to(device)
+    ours, theirs = (
+        (x, *torch.autograd.grad((x * weights).sum(), vectors)) for x in (getattr(batch, name)[0], plain[name])
+    )
+    torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=0)
+
+
+def test_the_refinements_directions_hold_the_templates(tmp_path):
+    state = state_of(make_cache(tmp_path, texts=[0, 1, 2, 3, 4, 5]))
+    directions, places = refinement._directions(state, state.standing.vectors)
+    templates = state.pool.templates.float()
+    torch.testing.assert_close(places @ directions, (templates - templates.mean(1, keepdim=True)) / 7**0.5)
 
 
 def plain_scores(vectors, shots, scale):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import promptsieve as ps
-from promptsieve.search import operators, options
+from promptsieve.search import operators, options, sieve
 from promptsieve.search.group_sampling import sample_groups
 from promptsieve.search.journal import ORIGINS
 from promptsieve.search.sparse import sparse_weights
@@ -136,6 +136,14 @@ def test_sieve_keeps_few_prompts_and_gains_without_descriptions(things):
     run = ps.search_prompts(things, None, ps.Shots(8), ps.Search(keep=12, without=["descriptions"]))
     assert {len(prompts) for prompts in run.prompts.by_class} == {12}
     assert run.metrics["acc1"] > ps.evaluate(things, "openai80")["metrics"]["acc1"]
+
+
+def test_sieve_evolves_less_on_a_large_task_unless_asked(things, monkeypatch):
+    usual = ps.search_prompts(things, None, ps.Shots(4))
+    monkeypatch.setattr(sieve, "TABLE_VALUES", 100)
+    light, asked = (ps.search_prompts(things, None, ps.Shots(4), ps.Search(groups=groups)) for groups in (None, "all"))
+    assert [len(step) for step in light.journal().steps[:2]] == [2, 2] and asked.prompts == usual.prompts
+    assert light.metrics["acc1"] == pytest.approx(usual.metrics["acc1"], abs=0.02)
 
 
 def test_forward_selection_matches_trying_every_row():

@@ -12,9 +12,9 @@ def class_vectors(pool, mix):
     return F.normalize(torch.stack(rows), dim=1)
 
 
-def attributes(vectors, shots, scale):
+def attributes(vectors, shots, scale, offsets=0):
     """What a batch says of one candidate."""
-    logits = scale * shots.vectors.to(vectors.dtype) @ vectors.T
+    logits = scale * shots.vectors.to(vectors.dtype) @ vectors.T + offsets
     own = F.one_hot(shots.labels, len(vectors)).bool()
     true = logits[own]
     margin = true - logits.masked_fill(own, -torch.inf).amax(1)

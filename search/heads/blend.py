@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..blocks import blocks
 from ..classifier import Classifier, Linear, Part
 from ..descent import minimise
 from ..images import class_means, evenly, log_sizes
-from ..pool import blocks
 from ..standing import NEVER
 from .problem import Fit, Problem
 from .proker import Kernel, kernel
@@ -59,9 +59,9 @@ class BestDescription(Part):
     def forward(self, features: Tensor) -> Tensor:
         centred, parts = features - self.centre, []
         for block in blocks(len(self.offsets), self.offsets.shape[1] * max(features.shape), features.device):
-            fits = F.linear(centred, self.offsets[block].flatten(0, 1).float(), self.priors[block].flatten())
-            parts.append(fits.unflatten(1, self.priors[block].shape).logsumexp(2))
-        return self.weight * torch.cat(parts, 1)
+            fits = self.offsets[block].float() @ centred.T
+            parts.append(fits.add_(self.priors[block, :, None]).logsumexp(1))
+        return self.weight * torch.cat(parts).T
 
 
 def _best_description(problem: Problem) -> BestDescription | None:
@@ -93,21 +93,19 @@ class Members:
 
 def _logistic(basis: Tensor, text: Tensor, labels: Tensor) -> Tensor:
     """Coefficients (m, C) on basis (N, m) that correct the text logits, under a Gaussian prior."""
-    known = F.one_hot(labels, text.shape[1]).float()
+    known, classes = F.one_hot(labels, text.shape[1]).float(), text.shape[1]
     # Adding the log of the class sizes while fitting keeps large classes from being favoured afterwards.
-    text = text + log_sizes(labels, text.shape[1])
+    text = text + log_sizes(labels, classes)
     targets, start = known.lerp(text.softmax(1), CONSTANTS.anchor), text - CONSTANTS.margin * known
-    stretch = (
-        1 / CONSTANTS.variance + 0.4 * basis.square().sum(0)[:, None] / text.shape[1]
-    ).rsqrt()  # evens the curvature
+    stretch = (1 / CONSTANTS.variance + 0.4 * basis.square().sum(0) / classes).rsqrt()  # evens the curvature
+    # With few classes, the products are several times as fast when those are the rows.
+    basis, targets, start = (basis * stretch).T, targets.T.contiguous(), start.T.contiguous()
 
     def loss(x: Tensor) -> Tensor:
-        logits = torch.addmm(start, basis, x * stretch)
-        return F.cross_entropy(logits, targets, reduction="sum") + (x * stretch).square().sum() / (
-            2 * CONSTANTS.variance
-        )
+        misfit = -(torch.addmm(start, x, basis).log_softmax(0) * targets).sum()
+        return misfit + (x * stretch).square().sum() / (2 * CONSTANTS.variance)
 
-    return stretch * minimise(loss, basis.new_zeros(basis.shape[1], text.shape[1]), CONSTANTS.steps)
+    return (stretch * minimise(loss, basis.new_zeros(classes, len(basis)), CONSTANTS.steps)).T
 
 
 def fit_members(vectors: Tensor, labels: Tensor, text: Tensor, shots: float) -> Members:

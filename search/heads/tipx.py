@@ -12,9 +12,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..blocks import blocks
 from ..classifier import Classifier, Part
 from ..images import Images, class_means, class_sums, evenly
-from ..pool import blocks
 from . import tipx_grid
 from .problem import Fit, Problem, Queries
 
