@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-WORK = Path("work")  # where `benchmarks.prepare` puts its caches
+WORK = Path("work").absolute()  # where `benchmarks.prepare` puts its caches
 FIVE_SETS = ("caltech101", "dtd", "eurosat", "flowers102", "pets")
 
 
@@ -64,3 +64,4 @@ def run_parts(*parts: Callable[[Path], None]) -> None:
     for name in sys.argv[1:] or named:
         with tempfile.TemporaryDirectory() as folder:
             named[name](Path(folder))
+            os.chdir(WORK.parent)

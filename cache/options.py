@@ -1,5 +1,7 @@
 """What the option dataclasses of every stage share."""
 
+import json
+from contextlib import suppress
 from dataclasses import field, fields
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,17 @@ def option(default: Any, help: str, **spec: Any) -> Any:
     `flag` renames it, `metavar` names its value, and `least` and `choices` bound it.
     """
     return field(default=default, metadata={"help": help, **spec})
+
+
+def typed(value: Any) -> Any:
+    """Gives numbers, booleans and nulls that were read as text their types, at any depth."""
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    with suppress(ValueError, TypeError):
+        return json.loads(value)
+    return value
 
 
 class Options:

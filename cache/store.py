@@ -61,6 +61,10 @@ class Cache:
         if self.records.find("encoder", encoder.id) is None:
             self.records.put("encoder", encoder.id, {"info": asdict(encoder)})
 
+    def size(self) -> int:
+        """In bytes."""
+        return sum(path.stat().st_size for path in self.path.rglob("[!.]*.h5"))
+
     def encoders(self) -> list[EncoderInfo]:
         return [EncoderInfo(**read_fields(path)["info"]) for path in self.records.current("encoder")]
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..cache.classes import Classes
 from ..cache.keys import digest, key_array, key_bytes, view_key, view_keys
-from ..cache.messages import InputError, log, progress, some
+from ..cache.messages import InputError, log, progress
 from ..cache.stamps import Stamps, StampWriter
 from .datasets import Dataset
 from .datasets.entries import Entry, ImageSource
 from .job import Encoding
 from .spread import spread
-from .stream import Wanted, load
+from .stream import Wanted, load, note_skipped
 from .tasks import encode_images
 
 
@@ -113,8 +113,7 @@ def _members(job: Encoding, dataset: Dataset, stamps: np.ndarray) -> dict[str, t
             members[name] = rows, keys[rows]
         else:
             log.warning("The split '%s' waits for its other --shard parts.", name)
-    if skipped := [f"{path} ({reason})" for path, reason in job.result.skipped.items()]:
-        log.warning("Skipped %d unreadable images: %s.", len(skipped), some(skipped, 20))
+    note_skipped(job.result.skipped)
     return members
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from joblib import cpu_count
 
 from ..cache.keys import digest
+from ..cache.messages import log, some
 from .datasets.entries import ImageSource
 from .interface import Encoder
 from .pictures import Unreadable, augment, decode
@@ -49,6 +50,12 @@ def load(wanted: Wanted, geometry: "Geometry | None") -> Loaded:
     key = digest(data)
     views = (augment(image, key + b"%d" % view) if view else image for view in wanted.views)
     return Loaded(key, [geometry(view) if geometry else np.asarray(view) for view in views])
+
+
+def note_skipped(reasons: dict[str, str]) -> None:
+    if reasons:
+        listed = some((f"{path} ({reason})" for path, reason in reasons.items()), 20)
+        log.warning("Skipped %d unreadable images: %s.", len(reasons), listed)
 
 
 def _load_chunk(chunk: Sequence[Wanted], geometry: "Geometry | None") -> list[Loaded]:

@@ -19,6 +19,8 @@ from .learning import adapt as adapt
 from .learning import evaluate as evaluate
 from .learning import rescore as rescore
 from .learning import search_prompts as search_prompts
+from .plain_features import export_cache as export_cache
+from .plain_features import load_features as load_features
 from .predicting import predict as predict
 from .predicting import predict_split as predict_split
 from .reporting import report as report
@@ -37,8 +39,6 @@ from .support_sets import retrieve_support as retrieve_support
 from .sweeping import sweep as sweep
 from .upkeep import cache_info as cache_info
 from .upkeep import compact_cache as compact_cache
-from .upkeep import export_cache as export_cache
-from .upkeep import load_features as load_features
 from .upkeep import verify_cache as verify_cache
 from .workflow import demo as demo
 from .workflow import run as run

@@ -12,7 +12,7 @@ from .cache.messages import InputError
 from .cache.options import PathLike
 from .cache.store import Cache, is_cache
 from .encoder import describe as describing
-from .encoder import features, pipeline
+from .encoder import importing, pipeline
 from .encoder.class_names import name_classes
 from .encoder.datasets import read_dataset
 from .encoder.job import Encoded, Encoding
@@ -95,7 +95,7 @@ def import_features(
     compute: Compute = Compute(),
 ) -> Encoded:
     """Store image features that `model` made elsewhere as a split, and embed the prompt library."""
-    return features.import_features(file, cache, split, classes, labels, model, sources, compute)
+    return importing.import_features(file, cache, split, classes, labels, model, sources, compute)
 
 
 def describe(

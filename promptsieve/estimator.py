@@ -17,7 +17,7 @@ from .cache.messages import InputError, require, some
 from .cache.options import PathLike
 from .encoder.options import Layout, Model, Sources
 from .encoding import encode
-from .search import fitting
+from .search import adapting, fitting
 from .search.images import Images
 from .search.options import Head, Reading, Scoring, Search, Shots
 from .search.task import Task
@@ -89,7 +89,7 @@ class PromptClassifier(ClassifierMixin, BaseEstimator):
         images = Images(F.normalize(raw, dim=1), torch.tensor(labels)[which], raw.norm(dim=1), vector_keys(X))
         shots = Shots(seed=self.seed)
         prompts = fitting.search_on(task, images, shots, self.search, self.scoring)
-        self.run_ = fitting.adapt_on(task, prompts, images, shots, self.head)
+        self.run_ = adapting.adapt_on(task, prompts, images, shots, self.head)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

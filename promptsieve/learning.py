@@ -5,7 +5,7 @@ from typing import Any
 
 from .cache.options import PathLike
 from .cache.store import Cache
-from .search import evaluation, fitting, rescoring
+from .search import adapting, evaluation, fitting, rescoring
 from .search.options import Head, Reading, Scoring, Search, Shots
 from .search.prompts import best_baseline
 from .search.rescoring import Movement
@@ -61,7 +61,7 @@ def adapt(
     """Fit a head on top of a run's prompts, or a baseline's. By default, the best baseline's."""
     check_out(out, overwrite)
     task, parent = task_and_run(cache, prompts, reading)
-    run = fitting.adapt(task, parent, shots, head)
+    run = adapting.adapt(task, parent, shots, head)
     alone = fitting.text_run(task, parent.name.partition(" + ")[0], run.prompts)
     return finish(task, run, [alone], out, overwrite)
 

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from .cache.keys import key_array
-from .cache.messages import InputError, check_least, log, progress, some
+from .cache.messages import InputError, check_least, progress
 from .cache.options import PathLike
 from .cache.shards import Rows
 from .encoder.datasets import find_images
 from .encoder.loading import LazyEncoder
 from .encoder.options import Compute, Model
-from .encoder.stream import Loaded, Wanted, embed, load_all
+from .encoder.stream import Loaded, Wanted, embed, load_all, note_skipped
 from .learning import task_and_run
 from .search.evaluation import classify, on_encoder
 from .search.metrics import top_classes
@@ -74,11 +74,10 @@ def predict(
         logits = run.classifier.logits(torch.from_numpy(rows.vectors * rows.norms[:, None]))
         result.add(run, [path for path, _ in batch], *top_classes(logits, top_k))
         progress("Classifying", len(result.images) + len(result.skipped), len(files))
-    skipped = some((f"{path} ({reason})" for path, reason in result.skipped.items()), 20)
     if not result.images:
-        raise InputError(f"None of the images is readable: {skipped}.")
-    if result.skipped:
-        log.warning("Skipped %d unreadable images: %s.", len(result.skipped), skipped)
+        first = files[0].path
+        raise InputError(f"None of the images is readable. The first, {first}: {result.skipped[first]}.")
+    note_skipped(result.skipped)
     return result
 
 

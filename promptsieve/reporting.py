@@ -11,13 +11,13 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from .cache.classes import distinct
 from .cache.files import write_bytes
 from .cache.messages import InputError
 from .cache.options import PathLike
-from .cache.store import Cache
+from .cache.store import Cache, Split
 from .encoder.datasets.entries import ImageFile
 from .encoder.pictures import Unreadable, decode
 from .search.journal import Journal
@@ -33,10 +33,8 @@ MARK = "<!-- promptsieve report -->"
 
 def _thumbnail(path: str) -> str | None:
     with suppress(OSError, ValueError, Unreadable):
-        file = io.BytesIO()
-        ImageOps.fit(
-            decode(ImageFile(path).read(), THUMBNAIL // 2), (THUMBNAIL, THUMBNAIL), Image.Resampling.BICUBIC
-        ).save(file, "JPEG", quality=80)
+        picture, file = decode(ImageFile(path).read(), THUMBNAIL // 2), io.BytesIO()
+        ImageOps.fit(picture, (THUMBNAIL, THUMBNAIL)).save(file, "JPEG", quality=80)
         return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
     return None
 
@@ -78,22 +76,17 @@ def _classes(run: Run, wording: Wording | None) -> list[list[Any]]:
     return rows
 
 
+def _thumbnails(split: Split, label: int) -> list[str]:
+    rows = np.flatnonzero(split.labels == label)[:SUPPORT_IMAGES]
+    return [image for row in rows if (image := _thumbnail(split.paths[row]))]
+
+
 def _support(run: Run) -> dict[str, Any] | None:
     names = [step["shots"]["support"] for step in run.recipe if step.get("shots", {}).get("support")]
     with suppress(InputError, IndexError):  # it has none, or its cache has gone
         cache = Cache(run.cache)
         split, classes = cache.split(names[-1]), cache.classes().names
-        rows = [
-            (
-                classes[label],
-                [
-                    image
-                    for at in np.flatnonzero(split.labels == label)[:SUPPORT_IMAGES]
-                    if (image := _thumbnail(split.paths[at]))
-                ],
-            )
-            for label in range(min(len(classes), SUPPORT_CLASSES))
-        ]
+        rows = [(name, _thumbnails(split, label)) for label, name in enumerate(classes[:SUPPORT_CLASSES])]
         return {
             "name": split.name,
             "size": len(split.keys),

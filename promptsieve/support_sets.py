@@ -17,12 +17,12 @@ from .cache.options import PathLike
 from .cache.store import Cache
 from .encoder import generation
 from .encoder.datasets.entries import SPLITS, ImageFile
-from .encoder.features import store_declared
 from .encoder.image_job import add_files
+from .encoder.importing import store_declared
 from .encoder.job import Encoding
 from .encoder.loading import LazyEncoder
 from .encoder.options import Compute, Model, Painter, Spread
-from .pools import POOL_SPLIT, ImagePool, open_pool
+from .image_pools import POOL_SPLIT, ImagePool, open_pool
 from .search import support as sus
 from .search.images import Images
 from .search.neighbours import nearest
@@ -43,7 +43,7 @@ class SupportSet:
 
 def _begin(cache: PathLike, name: str, model: Model, compute: Compute) -> tuple[Task, Encoding]:
     store = Cache(cache)
-    taken = name in store.split_names() and store.is_finished(name) and "support" not in store.split(name).about
+    taken = store.is_finished(name) and "support" not in store.split(name).about
     if taken or name in (*SPLITS, POOL_SPLIT):
         raise InputError(f"'{name}' names a split that is no support set. Give the support set another --name.")
     work = Encoding(store, LazyEncoder.for_cache(store, model, compute))
@@ -79,9 +79,8 @@ def _ask(task: Task, pool: ImagePool, by_class: list[list[str]]) -> tuple[torch.
     vectors = torch.empty(len(texts), pool.encoder.info.width)
     for places, raw in pool.encoder.load().embed_texts(texts):
         vectors[places] = F.normalize(torch.from_numpy(raw), dim=1)
-    return vectors, F.normalize(
-        torch.stack([own.sum(0) for own in vectors.split([len(own) for own in by_class])]), dim=1
-    )
+    sums = [own.sum(0) for own in vectors.split([len(own) for own in by_class])]
+    return vectors, F.normalize(torch.stack(sums), dim=1)
 
 
 def _choose(
@@ -167,9 +166,8 @@ def retrieve_support(
             )
         places, keys = add_files(work, name, [ImageFile(os.path.abspath(path)) for path in paths])
         images = task.read_keys(keys, labels[places], "retrieved images")
-        fresh = (~sus.copies_of(images.vectors, _test_vectors(task), sus.copy_similarity(images.vectors))).nonzero()[
-            :, 0
-        ]
+        copies = sus.copies_of(images.vectors, _test_vectors(task), sus.copy_similarity(images.vectors))
+        fresh = (~copies).nonzero()[:, 0]
         images, paths = images[fresh], [paths[at] for at in places[fresh.numpy()]]
     about = {"how": "retrieved", "pool": str(pool), "search": how, "strategy": strategy, "per_class": options.per_class}
     return replace(_finish(task, work, name, images, paths, about), url_list=url_list, pool_split=source.split)

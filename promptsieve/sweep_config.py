@@ -1,7 +1,5 @@
 """What a sweep is asked to run."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from hashlib import sha256
 from importlib.metadata import version
@@ -9,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .cache.messages import InputError, check_choice
+from .cache.options import typed
 from .encoder.textfiles import read_structured
 from .search import fitting
 from .search.options import BASELINES, Head, Reading, Scoring, Search, Shots
@@ -70,17 +69,6 @@ class Method:
         return sha256(repr(depends).encode()).hexdigest()[:24]
 
 
-def _numbers(value: Any) -> Any:
-    """The config is read as text. This gives its numbers, booleans and nulls their types."""
-    if isinstance(value, dict):
-        return {key: _numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_numbers(item) for item in value]
-    with suppress(ValueError, TypeError):
-        return json.loads(value)
-    return value
-
-
 def read_config(file: Path) -> dict[str, Any]:
     config = read_structured(file)
     if not isinstance(config, dict) or not config.get("caches"):
@@ -97,7 +85,7 @@ def read_config(file: Path) -> dict[str, Any]:
     ]
     return config | {
         "caches": [path.resolve() for path in caches],
-        "methods": [Method.parse(name, _numbers(given)) for name, given in named],
-        "shots": [None if count == "all" else count for count in _numbers(config["shots"])],
-        "seeds": _numbers(config["seeds"]),
+        "methods": [Method.parse(name, typed(given)) for name, given in named],
+        "shots": [None if count == "all" else count for count in typed(config["shots"])],
+        "seeds": typed(config["seeds"]),
     }

@@ -15,12 +15,14 @@ from .cache.messages import check_least, progress_log
 from .cache.options import PathLike
 from .cache.store import Cache
 from .encoder.spread import run_tasks, workers
-from .search import evaluation, fitting
+from .search import adapting, evaluation, fitting
 from .search.options import Reading
 from .search.runs import SUMMARY
 from .search.task import Task
 from .sweep_config import GROUPS, Method, read_config
 from .tables import as_csv, as_markdown
+
+WORTH_A_WORKER = 30_000_000  # bytes of cache, summed over the tasks: about as long as starting one takes
 
 
 @lru_cache(maxsize=1)
@@ -44,7 +46,7 @@ def _run_cells(cache: str, state: str, axes: dict[str, Any], split: str, cells: 
             else:
                 run = fitting.baseline_run(task, method.prompts)
             if head.name != "none" or head.unlabelled:
-                run = fitting.adapt(task, run, shots, head)
+                run = adapting.adapt(task, run, shots, head)
             metrics, _ = evaluation.score(task, run, evaluation.unseen(task, run, split))
             about = {"cache": cache, "method": method.name, **axes, "oracle": run.oracle}
             write_json(file, about | {key: metrics[key] for key in SUMMARY})
@@ -70,17 +72,8 @@ def _tables(
         cells = []
         for name, values in zip([*names, "mean"], accuracies, strict=False):
             mean, deviation = _spread(values)
-            records.append(
-                {
-                    "method": label,
-                    "shots": shots,
-                    "score": score,
-                    "cache": name,
-                    "seeds": len(values),
-                    "mean": round(mean, 3),
-                    "std": round(deviation, 3),
-                }
-            )
+            about = {"method": label, "shots": shots, "score": score, "cache": name, "seeds": len(values)}
+            records.append(about | {"mean": round(mean, 3), "std": round(deviation, 3)})
             cells.append(f"{mean:.1f}" + f" ± {deviation:.1f}" * (deviation > 0))
         lines.append([label, "all" if shots is None else shots, score, *cells])
     lines.insert(0, ["method", "shots", "score", *names, "mean"][: len(lines[0])])
@@ -104,9 +97,10 @@ def sweep(
         (method.name, shots, score): [[] for _ in plan["caches"]]
         for shots, method, score in product(plan["shots"], plan["methods"], plan["scores"])
     }
-    tasks, planned = [], set[Path]()
+    tasks, planned, work = [], set[Path](), 0
     for place, cache in enumerate(plan["caches"]):
-        state = " ".join(path.name for path in Cache(cache).records.current())
+        store = Cache(cache)
+        state, size = " ".join(path.name for path in store.records.current()), store.size()
         for shots, seed, score in product(plan["shots"], plan["seeds"], plan["scores"]):
             axes, cells = {"shots": shots, "seed": seed, "score": score}, {}
             for method in plan["methods"]:
@@ -117,9 +111,9 @@ def sweep(
                     planned.add(file)
             if cells:
                 tasks.append(delayed(_run_cells)(str(cache), state, axes, split, cells))
+                work += size
     if tasks:
-        # Starting workers takes longer than a few tasks do.
-        with workers(jobs or min(cpu_count(), 1 + len(tasks) // 4), scheduler):
+        with workers(jobs or min(cpu_count(), len(tasks), 1 + work // WORTH_A_WORKER), scheduler):
             run_tasks("Sweeping", tasks)
 
     results = {row: [[read_json(file) for file in files] for files in by_cache] for row, by_cache in rows.items()}

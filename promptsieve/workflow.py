@@ -15,7 +15,7 @@ from .encoder.options import Compute, Layout, Model, Sources, Spread, Writer
 from .encoding import describe, encode
 from .learning import finish
 from .reporting import report
-from .search import fitting
+from .search import adapting, fitting
 from .search.options import Head, Reading, Retrieval, Scoring, Search, Shots, Support
 from .search.runs import Run, check_out
 from .search.scoring import Score
@@ -76,8 +76,8 @@ def run(
         paper = prompts
         if search.method != "proapo":
             paper = fitting.search_on(task, real, shots, replace(search, method="proapo"), scoring)
-        others = [paper, fitting.adapt_on(task, paper, real, shots, Head("tipx", head.val)), prompts]
-    result = finish(task, fitting.adapt_on(task, prompts, real, shots, head), others, out, overwrite)
+        others = [paper, adapting.adapt_on(task, paper, real, shots, Head("tipx", head.val)), prompts]
+    result = finish(task, adapting.adapt_on(task, prompts, real, shots, head), others, out, overwrite)
     if out is not None:
         report(result)
     return result

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from . import operators
 from .journal import ORIGINS
-from .operators import OPERATORS, Round
-from .options import Search
+from .options import OPERATORS, Search
 from .state import Trials
 
 SCREEN_CLASSES = 2  # a prompt is dropped if it alone costs more accuracy than this many classes hold
@@ -32,12 +32,12 @@ def evolve(
         allowed = allowed.copy()
         allowed[untried[cost > SCREEN_CLASSES / len(trials.space.pool.names) + 1e-6]] = False
 
-    operators = {ORIGINS.index(name): op for name, op in OPERATORS.items() if name not in options.without}
-    for number in range(rounds if operators else 0):
+    used = {ORIGINS.index(name): getattr(operators, name) for name in OPERATORS if name not in options.without}
+    for number in range(rounds if used else 0):
         kept = trials.best(options.population)
-        now = Round(trials.candidates[kept], allowed, base, number, options, rng)
-        broods = [operator(now) for operator in operators.values()]
+        now = operators.Round(trials.candidates[kept], allowed, base, number, options, rng)
+        broods = [operator(now) for operator in used.values()]
         children, parents = map(np.concatenate, zip(*broods, strict=True))
-        origins = np.repeat(list(operators), [len(brood[1]) for brood in broods])
+        origins = np.repeat(list(used), [len(brood[1]) for brood in broods])
         viable = children.any(1) | (trials.space.kind != "templates")
         trials.add(children[viable], kept[parents[viable]], origins[viable])

@@ -1,6 +1,5 @@
 """ProAPO's five operators. A candidate is a set of prompts, held as a row of a boolean matrix."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,8 +57,3 @@ def mutation(now: Round) -> Brood:
     draws = now.rng.random((now.options.offspring, now.kept.shape[1])) + now.allowed
     least = np.sort(draws, 1)[:, -min(2 + now.number, draws.shape[1]), None]
     return now.base | ((draws >= least) & now.allowed), np.zeros(len(draws), int)
-
-
-OPERATORS: dict[str, Callable[[Round], Brood]] = {
-    operator.__name__: operator for operator in (add, delete, replace, crossover, mutation)
-}

@@ -6,10 +6,23 @@ from typing import Any
 
 from ..cache.options import Options, option
 
-OPERATORS = ("add", "delete", "replace", "crossover", "mutation")
+# Operators and heads are listed here by name, so that the command line can offer them without importing torch.
+OPERATORS = ("add", "delete", "replace", "crossover", "mutation")  # functions in operators.py
 STAGES = ("templates", "descriptions", "synonyms", "domains", "screening", "prompt-sampling", "weights")
 GROUPS = ("paper", "all", "worst", "salient", "best", "random", "kmeans", "none")
-HEADS = ("auto", "none", "tipx", "tip", "ape", "gda", "proker", "tip-f", "ape-t", "clip-adapter", "dn")
+HEADS = {  # each is module:function in heads/
+    "auto": "blend:blend",
+    "none": "problem:text_only",
+    "tipx": "tipx:tipx",
+    "tip": "tipx:tip",
+    "ape": "ape:ape",
+    "gda": "gda:gda",
+    "proker": "proker:proker",
+    "tip-f": "trained:tip_f",
+    "ape-t": "trained:ape_t",
+    "clip-adapter": "trained:clip_adapter",
+    "dn": "dn:dn",
+}
 BASELINES = ("photo", "ensemble", "openai80", "cupl", "cupl+e", "dclip", "dn", "library")
 
 

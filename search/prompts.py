@@ -91,8 +91,6 @@ def baseline(task: Task, name: str) -> Prompts:
 
 
 def best_baseline(task: Task) -> str:
-    """The whole library, unless this encoder has embedded only a run's prompts."""
-    if OPENAI not in task.library.templates:
-        return "photo"
-    texts = (prompt.text for prompts in _whole_library(task).by_class for prompt in prompts)
-    return "library" if task.cache.vectors(task.encoder, "text").has(text_keys(texts)).all() else "photo"
+    """The whole library, unless this encoder has embedded only a run's prompts. One class's templates tell."""
+    texts = [fill(template, task.classes.names[0]) for template in task.library.templates.get(OPENAI, ())]
+    return "library" if texts and task.cache.vectors(task.encoder, "text").has(text_keys(texts)).all() else "photo"

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..cache.messages import InputError, progress
 from .budget import Budget
@@ -51,6 +50,11 @@ def _movements(old: list[Step], new: list[Step]) -> list[Movement]:
     return moves
 
 
+def _winner(step: Step, scores: np.ndarray) -> int:
+    """The old winner keeps a tie."""
+    return step.chosen if scores[step.chosen] == scores.max() else int(scores.argmax())
+
+
 def _replay(state: State, old: Journal, ceiling: float) -> tuple[Mix, Mix]:
     """Score every step as it stood. Gives the best candidate, and the new winners of evolution's steps joined.
 
@@ -61,17 +65,12 @@ def _replay(state: State, old: Journal, ceiling: float) -> tuple[Mix, Mix]:
         space, candidates = state.space(step.kind, step.classes), step.candidates()
         scores, accuracies = state.score.of(space, candidates)
         state.journal.steps.append(replace(step, scores=scores, accuracies=accuracies))
-
-        def winner(among: np.ndarray, candidates: np.ndarray = candidates, chosen: int = step.chosen) -> Tensor:
-            return torch.from_numpy(candidates[chosen if among[chosen] == among.max() else among.argmax()]).to(
-                state.pool.device
-            )
-
+        rows = torch.from_numpy(candidates).to(state.pool.device)
         if step.kind != "weights":
-            joined = space.applied(winner(scores), joined)
+            joined = space.applied(rows[_winner(step, scores)], joined)
         eligible = np.where(step.scores > ceiling, -np.inf, scores)
         if eligible.max() > best_score:
-            best, best_score = space.applied(winner(eligible), state.mix), eligible.max()
+            best, best_score = space.applied(rows[_winner(step, eligible)], state.mix), eligible.max()
         state.adopt(space, candidates[step.chosen])
         progress("Scoring the journal", done, len(old.steps))
     return best, joined

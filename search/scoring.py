@@ -1,7 +1,6 @@
 """Finds a score function, calls it in batches that fit, and checks what it returns."""
 
 import inspect
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..cache.messages import InputError, check_choice
+from ..cache.options import typed
 from ..cache.plugins import is_reference, load_function
 from .batch import Batch, TooLarge
 from .options import Scoring
@@ -35,19 +35,13 @@ def _find(name: str) -> Callable[..., Any]:
         raise InputError(f"Cannot load the score {name}: {type(error).__name__}: {error}") from error
 
 
-def _value(text: str) -> Any:
-    with suppress(ValueError):
-        return json.loads(text)
-    return text
-
-
 class Score:
     def __init__(self, scoring: Scoring) -> None:
         score = scoring.score
         self.name = score if isinstance(score, str) else getattr(score, "__qualname__", repr(score))
         self.function = _find(score) if isinstance(score, str) else score
         pairs = (param.partition("=") for param in scoring.params)
-        self.params = {name: _value(text) for name, _, text in pairs}
+        self.params = {name: typed(text) for name, _, text in pairs}
         try:
             inspect.signature(self.function).bind(None, **self.params)
         except TypeError as error:

@@ -16,8 +16,8 @@ from .state import State
 
 def _evolve(state: State, options: Search, rng: np.random.Generator) -> None:
     is_large = state.pool.templates.shape[:2].numel() * len(state.shots) > TABLE_VALUES
-    effort = options.groups, options.template_rounds, options.samples
-    if not is_large or effort != (None, None, Search.samples) or "weights" in options.without:
+    effort = options.groups, options.template_rounds, options.samples, options.rounds
+    if not is_large or effort != (None, None, Search.samples, Search.rounds) or "weights" in options.without:
         proapo(state, replace(options, groups=options.groups or "all"), rng)
         return
     # Here a candidate that changes every class costs a whole evaluation. The weights have the larger say, and
@@ -25,7 +25,7 @@ def _evolve(state: State, options: Search, rng: np.random.Generator) -> None:
     with state.step("templates") as trials:
         trials.add(trials.space.current().cpu().numpy()[None] > 0, -1, "start")
         trials.add(np.ones((1, state.pool.templates.shape[1]), bool), -1, "sample")
-    search_descriptions(state, replace(options, samples=0), rng)
+    search_descriptions(state, replace(options, samples=0, rounds=1), rng)
 
 
 def sieve(state: State, options: Search, rng: np.random.Generator) -> None:

@@ -40,7 +40,6 @@ def nearest_mix(pool: Pool, vectors: Tensor, preferred: Mix, count: int) -> Mix:
         templates[block], own = weights[:, : templates.shape[1]], weights[:, templates.shape[1] :]
         # A mix scales its templates' sum to a fixed length, so the texts' weights follow.
         length = (templates[block, None] @ rows[:, : templates.shape[1]]).norm(dim=2)
-        texts[block] = texts[block].scatter(
-            1, places, own * torch.where(length > 0, pool.wording.template_weight / length, 1)
-        )
+        stretch = torch.where(length > 0, pool.wording.template_weight / length, 1)
+        texts[block].scatter_(1, places, own * stretch)
     return Mix(templates, texts)

@@ -7,9 +7,7 @@ import sys
 import threading
 import time
 import urllib.request
-from collections import Counter
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -21,6 +19,7 @@ from promptsieve.encoder.describe.replies import Reply
 
 from . import toy
 from .conftest import TOY
+from .mock_server import Mock
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "sk-secret-0123456789"
@@ -66,43 +65,6 @@ def test_names_and_templates():
         "a photo of a {}.",
         "a {} at night",
     ]
-
-
-class Mock(ThreadingHTTPServer):
-    """An OpenAI-compatible server. `fault(number of the request)` gives a status, "slow" or None."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.lock = f"http://127.0.0.1:{self.server_port}/v1", threading.Lock()
-        self.answered, self.keys, self.fault = Counter(), [], lambda number: None
-        self.busy = self.most_busy = 0
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        query, key = request["messages"][0]["content"], self.headers["Authorization"]
-        with server.lock:
-            server.keys.append(key)
-            fault, server.busy = server.fault(len(server.keys)), server.busy + 1
-            server.most_busy = max(server.most_busy, server.busy)
-        time.sleep(3 if fault == "slow" else 0.02)
-        name = next((colour for colour in toy.COLOURS if f'"{colour}"' in query), "paint")
-        text = "a swatch of {}." if "{}" in query else f"1. {name} one\n2. {name} two"
-        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": text}}
-        body = json.dumps({"error": {"message": f"Bad key {key}"}} if fault else {"choices": [choice]}).encode()
-        with server.lock:
-            server.busy -= 1
-            server.answered[query] += not fault
-        if fault != "slow":
-            self.send_response(fault or 200)
-            for header in (("Content-Type", "application/json"), ("Content-Length", len(body)), ("retry-after-ms", 5)):
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture

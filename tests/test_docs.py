@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from . import toy
-from .test_support import letter_tokenizer
+from .tiny import letter_tokenizer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [

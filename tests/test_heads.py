@@ -9,11 +9,11 @@ import torch.nn.functional as F
 
 import promptsieve as ps
 from promptsieve.search import blocks
-from promptsieve.search.heads import HEADS, ape, blend, fit_head, gda, proker, tipx, tipx_grid
+from promptsieve.search.heads import ape, blend, fit_head, gda, proker, tipx, tipx_grid
 from promptsieve.search.heads.calibration import fit_temperature
 from promptsieve.search.heads.problem import Problem
 from promptsieve.search.metrics import measure, top_classes, wilson_interval
-from promptsieve.search.options import HEADS as HEAD_NAMES
+from promptsieve.search.options import HEADS
 from promptsieve.search.prompts import baseline
 from promptsieve.search.task import Task
 
@@ -133,10 +133,6 @@ def test_ape_follows_its_formula(things):
     )
     fit = ape.ape(replace(problem, options=ps.Head("ape", alpha=2, beta=1, gamma=0.1)))
     torch.testing.assert_close(fit.classifier.logits(test.raw), expected, atol=1e-3, rtol=0)
-
-
-def test_the_command_line_lists_every_head():
-    assert set(HEAD_NAMES) == set(HEADS)
 
 
 @pytest.mark.parametrize("val", [None, "val"])

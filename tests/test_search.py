@@ -34,7 +34,7 @@ def test_operators_do_what_their_names_say():
     allowed, base = np.arange(8) < 7, np.arange(8) == 7
     now = operators.Round(kept, allowed, base, 1, ps.Search(offspring=50), np.random.default_rng(0))
     for name, gained, lost in (("add", 1, 0), ("delete", 0, 1), ("replace", 1, 1)):
-        children, parents = operators.OPERATORS[name](now)
+        children, parents = getattr(operators, name)(now)
         assert len(children) == 16 and not children[:, 7].any()
         assert set((children & ~kept[parents]).sum(1)) == {gained} and set((kept[parents] & ~children).sum(1)) == {lost}
     crossed = operators.crossover(now)[0]

@@ -1,6 +1,5 @@
 """Support sets by retrieval and by generation."""
 
-import json
 import shutil
 
 import numpy as np
@@ -18,6 +17,7 @@ from . import toy
 from .conftest import TOY
 from .synthetic import make_cache, relabel
 from .test_datasets import clip_retrieval_folder
+from .tiny import save_tiny_pipeline
 
 FOUR = ps.Support(per_class=4)
 OTHER = ps.Model(toy.REFERENCE.replace(":Toy", ":Other"))
@@ -114,47 +114,11 @@ def test_diversity_follows_its_definition():
     assert diversity(vectors, labels, 3) == pytest.approx(float(1 - sum(within) / 2), abs=1e-6)
 
 
-def letter_tokenizer(folder):
-    letters = [chr(code) for code in range(33, 127)]
-    words = ["<|startoftext|>", "<|endoftext|>", *letters, *(f"{letter}</w>" for letter in letters)]
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "vocab.json").write_text(json.dumps({word: at for at, word in enumerate(words)}))
-    (folder / "merges.txt").write_text("#version: 0.2\n")
-    return pytest.importorskip("transformers").CLIPTokenizer.from_pretrained(folder, model_max_length=77)
+def test_generation_is_seeded_and_resumes(cache, tmp_path):
+    painter = save_tiny_pipeline(tmp_path / "pipeline")
 
-
-@pytest.fixture
-def tiny_pipeline(tmp_path):
-    """Stable Diffusion's real code, at a toy size and with random weights."""
-    diffusers, transformers = pytest.importorskip("diffusers"), pytest.importorskip("transformers")
-    tokenizer = letter_tokenizer(tmp_path)
-    text = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1}
-    small = {"layers_per_block": 1, "norm_num_groups": 2, "block_out_channels": (4,), "sample_size": 16}
-    torch.manual_seed(0)
-    diffusers.StableDiffusionPipeline(
-        vae=diffusers.AutoencoderKL(**small),
-        text_encoder=transformers.CLIPTextModel(
-            transformers.CLIPTextConfig(vocab_size=len(tokenizer), bos_token_id=0, eos_token_id=1, **text)
-        ),
-        tokenizer=tokenizer,
-        unet=diffusers.UNet2DConditionModel(
-            down_block_types=["CrossAttnDownBlock2D"],
-            up_block_types=["CrossAttnUpBlock2D"],
-            cross_attention_dim=8,
-            attention_head_dim=2,
-            **small,
-        ),
-        scheduler=diffusers.DDIMScheduler(steps_offset=1, clip_sample=False),
-        safety_checker=None,
-        feature_extractor=None,
-        requires_safety_checker=False,
-    ).save_pretrained(tmp_path / "pipeline")
-    return ps.Painter(str(tmp_path / "pipeline"), steps=2)
-
-
-def test_generation_is_seeded_and_resumes(tiny_pipeline, cache):
     def generate(name, **options):
-        found = ps.generate_support(cache, name, ps.Support(**options), tiny_pipeline, model=TOY)
+        found = ps.generate_support(cache, name, ps.Support(**options), painter, model=TOY)
         return found, Cache(cache).split(name).keys.tolist()
 
     found, keys = generate("a", per_class=2)

@@ -15,7 +15,7 @@ from ..classifier import Classifier, Linear, Part
 from ..descent import minimise
 from ..images import class_means, evenly, log_sizes
 from ..standing import NEVER
-from .problem import Fit, Problem
+from .problem import Fit, Problem, text_only
 from .proker import Kernel, kernel
 
 
@@ -135,9 +135,8 @@ def fit_members(vectors: Tensor, labels: Tensor, text: Tensor, shots: float) -> 
     weight = CONSTANTS.gaussian_weight * (1 - 1 / shots)
     slopes = weight * mapped @ white.T
     gaussian = Linear(weight=slopes, bias=-slopes @ centre - weight * length / 2)
-    return Members(
-        Kernel(keys=keys, values=logistic, beta=CONSTANTS.beta, centre=centre, whitening=white), ridge, gaussian
-    )
+    term = Kernel(keys=keys, values=logistic, beta=CONSTANTS.beta, centre=centre, whitening=white)
+    return Members(term, ridge, gaussian)
 
 
 def _blend_weights(members: Tensor, labels: Tensor) -> Tensor:
@@ -152,6 +151,8 @@ def _blend_weights(members: Tensor, labels: Tensor) -> Tensor:
 
 def blend(problem: Problem) -> Fit:
     labels = problem.support.labels
+    if len(labels.unique()) < 2:
+        return text_only(problem)
     plain = problem.scale * (problem.text if problem.unfitted is None else problem.unfitted)
     fitted = (1 - (1 - CONSTANTS.fitted_share) * problem.overlap) * (problem.scale * problem.text - plain)
     described = _best_description(problem)
@@ -161,14 +162,14 @@ def blend(problem: Problem) -> Fit:
 
     keys, known, shots = problem.keys, text(problem.keys, plain), len(labels) / len(labels.unique())
     members = fit_members(keys, labels, known, shots)
+
+    def terms(rows: Tensor | None, features: Tensor) -> Tensor:
+        return (members if rows is None else fit_members(keys[rows], labels[rows], known[rows], shots))(features)
+
     weights, held_out = plain.new_ones(len(MEMBERS)), None
     if (queries := problem.queries) is not None:
-        terms = problem.held_out(
-            lambda rows, x: members(x) if rows is None else fit_members(keys[rows], labels[rows], known[rows], shots)(x)
-        )
-        stacked = torch.cat(
-            [text(queries.images.vectors, plain + fitted if queries.own is None else plain)[None], terms]
-        )
+        unseen = text(queries.images.vectors, plain + fitted if queries.own is None else plain)
+        stacked = torch.cat([unseen[None], problem.held_out(terms)])
         weights = _blend_weights(stacked, queries.images.labels)
         held_out = torch.tensordot(weights, stacked, 1)
     members.logistic.values = (weights[1] * members.logistic.values + weights[2] * members.ridge).contiguous()
@@ -177,6 +178,5 @@ def blend(problem: Problem) -> Fit:
     if described:
         described.weight = weights[0] * described.weight
         parts.append(described)
-    return Fit(
-        Classifier(problem.text, problem.scale, parts), dict(zip(MEMBERS, weights.tolist(), strict=True)), held_out
-    )
+    settings = dict(zip(MEMBERS, weights.tolist(), strict=True))
+    return Fit(Classifier(problem.text, problem.scale, parts), settings, held_out)

@@ -102,3 +102,7 @@ class Fit:
     classifier: Classifier
     settings: dict[str, Any] = field(default_factory=dict)
     held_out: Tensor | None = None  # (Q, C): logits of the problem's queries, to calibrate on
+
+
+def text_only(problem: Problem) -> Fit:
+    return Fit(Classifier(problem.text, problem.scale))

@@ -70,9 +70,8 @@ def affinities(
             gaps = (keys[near] @ queries[block].T).sub_(1)
             left_out = None
             if own is not None:
-                left_out = (torch.arange(start, start + len(gaps), device=keys.device)[:, None] == own[block]).nonzero(
-                    as_tuple=True
-                )
+                inside = ((own[block] >= start) & (own[block] < near.stop)).nonzero()[:, 0]
+                left_out = own[block][inside] - start, inside
             for at, beta in enumerate(betas):
                 votes = (gaps * beta).exp_()
                 if left_out is not None:

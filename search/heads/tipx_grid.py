@@ -29,9 +29,8 @@ def interpolation(betas: Tensor) -> tuple[Tensor, Tensor]:
         return betas, torch.eye(len(betas), device=betas.device)
     logs, points = betas.double().log().cpu().numpy(), chebyshev.chebpts1(NODES)
     middle, half = (logs.max() + logs.min()) / 2, (logs.max() - logs.min()) / 2
-    matrix = chebyshev.chebvander((logs - middle) / half, NODES - 1) @ np.linalg.inv(
-        chebyshev.chebvander(points, NODES - 1)
-    )
+    wanted, known = (chebyshev.chebvander(x, NODES - 1) for x in ((logs - middle) / half, points))
+    matrix = wanted @ np.linalg.inv(known)
     return betas.new_tensor(np.exp(middle + half * points)), betas.new_tensor(matrix)
 
 
@@ -87,9 +86,7 @@ def count_right(
         of_pairs = leads[0].flatten()[pairs], affinity, leads[2].flatten()[pairs]
         contested, query = (pairs // text.shape[1]).unique(return_inverse=True)
         first, after = _interval_ends(len(contested), query, *of_pairs, alphas, gammas)
-        ones = text.new_ones(1).expand_as(first)
-        steps.scatter_add_(0, first.long(), ones).scatter_add_(
-            0, after.long(), text.new_full((1,), -1).expand_as(first)
-        )
+        for ends, change in ((first, 1), (after, -1)):
+            steps.scatter_add_(0, ends.long(), text.new_full((1,), change).expand_as(ends))
         steps[0] += len(own) - len(contested)
     return steps.cumsum(0)[:-1].T.reshape(len(alphas), len(betas), len(gammas)).long()

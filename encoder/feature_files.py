@@ -1,6 +1,5 @@
-"""`import`: features that were made elsewhere."""
+"""Reads and checks image features that were made elsewhere."""
 
-import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,18 +10,7 @@ import numpy as np
 from natsort import natsorted
 
 from ..cache.classes import Classes, fold
-from ..cache.keys import vector_keys
 from ..cache.messages import InputError, some
-from ..cache.options import PathLike
-from ..cache.shards import Rows
-from ..cache.store import Cache
-from .class_names import name_classes
-from .datasets.entries import split_name
-from .job import Encoded, Encoding
-from .library_files import read_sources
-from .loading import LazyEncoder
-from .options import Compute, Model, Sources
-from .pipeline import join_task
 from .textfiles import read_lines
 
 FEATURES = ("features", "embeddings", "image_features", "feature_list", "feats", "x", "keys")
@@ -38,6 +26,11 @@ class Features:
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        for part in self.parts:
+            for start in range(0, len(part), ROWS_AT_ONCE):
+                yield np.asarray(part[start : start + ROWS_AT_ONCE], np.float32)
 
 
 def _load_tensors(file: Path) -> dict[str, np.ndarray]:
@@ -130,7 +123,7 @@ def read_features(file: Path, labels_file: Path | None) -> Features:
     return Features([features], _read_labels(labels_file) if labels_file else labels)
 
 
-def _label_numbers(file: Path, labels: np.ndarray, rows: int, classes: Classes) -> np.ndarray:
+def label_numbers(file: Path, labels: np.ndarray, rows: int, classes: Classes) -> np.ndarray:
     if labels.ndim == 2:
         one_hot = labels.shape[1] > 1 and ((labels != 0).sum(1) == 1).all()
         labels = labels.argmax(1) if one_hot else labels.squeeze()
@@ -153,68 +146,14 @@ def _label_numbers(file: Path, labels: np.ndarray, rows: int, classes: Classes) 
     return numbers.astype(int)
 
 
-def _chunks(features: Features) -> Iterator[np.ndarray]:
-    for part in features.parts:
-        for start in range(0, len(part), ROWS_AT_ONCE):
-            yield np.asarray(part[start : start + ROWS_AT_ONCE], np.float32)
-
-
 def check_features(file: Path, features: Features) -> None:
     if not len(features) or any(part.ndim != 2 or part.dtype.kind != "f" for part in features.parts):
         first = features.parts[0]
         raise InputError(f"{file} should hold one row of floats an image, not {first.dtype} of shape {first.shape}.")
     start = 0
-    for chunk in _chunks(features):
+    for chunk in features.chunks():
         norms = np.einsum("ij,ij->i", chunk, chunk)
         for bad, cause in ((~np.isfinite(norms), "holds NaN or infinity"), (norms == 0, "is all zeros")):
             if bad.any():
                 raise InputError(f"{file}: row {start + bad.argmax()} {cause}.")
         start += len(chunk)
-
-
-def store_declared(work: Encoding, raw: np.ndarray) -> np.ndarray:
-    """Store float32 vectors under their own content, and give their keys."""
-    vectors = work.cache.vectors(work.encoder.info, "image")
-    rows = Rows.from_raw(vector_keys(raw), raw)
-    new = rows[~vectors.has(rows.keys)]
-    vectors.write(new, {"declared": True})
-    work.result.images_encoded += len(new)
-    return rows.keys
-
-
-def import_features(
-    file: PathLike,
-    path: PathLike,
-    split: str,
-    classes_file: PathLike | None,
-    labels_file: PathLike | None,
-    model: Model,
-    sources: Sources,
-    compute: Compute,
-) -> Encoded:
-    file, split, cache = Path(file), split_name(split), Cache(path, create=True)
-    features = read_features(file, Path(labels_file) if labels_file else None)
-    check_features(file, features)
-    given = name_classes(Classes(), classes_file) if classes_file else Classes()
-    classes, ids = join_task(cache, given, [split], rename=True)
-    labels: list[str | None] = [None] * len(features)
-    if features.labels is not None:
-        class_ids = [ids[class_id] for class_id in given.ids] or classes.ids
-        labels = [class_ids[n] for n in _label_numbers(file, features.labels, len(features), given or classes)]
-    library = read_sources(sources, classes)
-
-    work = Encoding(cache, LazyEncoder.for_cache(cache, model, compute))
-    info = work.encoder.info
-    if widths := {part.shape[1] for part in features.parts} - {info.width}:
-        raise InputError(
-            f"{file} has vectors of width {some(widths)}, and {info} makes width {info.width}. "
-            "Name the model that made them with --model."
-        )
-    cache.register(info)
-    cache.begin_split(split)
-    cache.vectors(info, "image").repair()
-    keys = [store_declared(work, chunk) for chunk in _chunks(features)]
-    work.add_classes(library, not sources.images_only)
-    paths = features.paths or [f"{file.name}#{row}" for row in range(len(features))]
-    work.put_split(split, np.concatenate(keys), labels, paths, {"origin": os.path.abspath(file), "declared": True})
-    return work.result

@@ -10,7 +10,7 @@ from .cache.encoders import EncoderInfo
 from .cache.messages import InputError, some
 from .cache.store import Cache, is_cache
 from .encoder.datasets import read_dataset
-from .encoder.features import embedding_files, read_clip_retrieval
+from .encoder.feature_files import embedding_files, read_clip_retrieval
 from .encoder.image_job import add_files
 from .encoder.job import Encoding
 from .encoder.loading import LazyEncoder
@@ -44,9 +44,8 @@ def _other_cache(path: Path, ours: LazyEncoder, pool_model: str | None) -> Image
     splits = [cache.split(name) for name in cache.split_names() if name != "test"]
     if not splits:
         raise InputError(f"{path} has no images but its test split, which is never retrieved from.")
-    encoder = (
-        ours if info.id == ours.info.id else LazyEncoder(info, Model(pool_model if info.plugin else None), ours.compute)
-    )
+    theirs = LazyEncoder(info, Model(pool_model if info.plugin else None), ours.compute)
+    encoder = ours if info.id == ours.info.id else theirs
     return _of_cache(cache, encoder, np.concatenate([s.keys for s in splits]), [p for s in splits for p in s.paths])
 
 
@@ -79,11 +78,7 @@ def open_pool(pool: str, task: Task, work: Encoding, pool_model: str | None) -> 
         return _clip_retrieval(path, work, pool_model)
     if not path.exists():
         raise InputError(f"The pool {pool} is no path, and none of the cache's splits: {some(cache.split_names())}.")
-    if (
-        POOL_SPLIT in cache.split_names()
-        and cache.is_finished(POOL_SPLIT)
-        and "pool" not in cache.split(POOL_SPLIT).about
-    ):
+    if cache.is_finished(POOL_SPLIT) and "pool" not in cache.split(POOL_SPLIT).about:
         raise InputError(
             f"The cache has a split named '{POOL_SPLIT}' already. Encode {pool} as another, and name that."
         )

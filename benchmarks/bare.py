@@ -1,0 +1,109 @@
+"""Bare costs, in seconds: the arithmetic and the files that a job consists of, with nothing in between."""
+
+import json
+import os
+import tempfile
+import zlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+
+import promptsieve as ps
+from promptsieve.search import refinement
+from promptsieve.search.heads import blend, problem, tipx_grid
+
+from .common import timed
+
+WIDTH, TEMPLATES, TEST_IMAGES = 512, 80, 5
+
+
+@cache
+def _rates() -> tuple[float, float]:
+    x = torch.randn(2000, 2000)
+    return timed(lambda: x @ x, 5)[0] / 8e9, timed(lambda: torch.logaddexp(x, x[0]), 5)[0] / 4e6
+
+
+def products(*sizes: float) -> float:
+    """That many multiply-adds, at the speed of a large matrix product."""
+    return _rates()[0] * float(torch.tensor(sizes).double().prod())
+
+
+def exponentials(count: float) -> float:
+    return _rates()[1] * count
+
+
+def files(*paths: Path, write: bool = False) -> float:
+    """Reading and checksumming these files and folders, and parsing their JSON. Or the reverse."""
+    found = [file for path in paths for file in (path, *path.rglob("*")) if file.is_file()]
+
+    def read() -> list[object]:
+        contents = [(file, data := file.read_bytes(), zlib.crc32(data)) for file in found]
+        return [json.loads(data) if file.suffix == ".json" else data for file, data, _ in contents]
+
+    def save() -> None:
+        for value in values:
+            with tempfile.TemporaryFile() as file:
+                file.write(data := value if isinstance(value, bytes) else json.dumps(value).encode())
+                zlib.crc32(data), os.fsync(file.fileno())
+
+    seconds, values = timed(read)
+    return timed(save)[0] if write else seconds
+
+
+@dataclass(frozen=True)
+class Size:
+    classes: int
+    shots: int
+    texts: int  # descriptions a class
+
+    @property
+    def images(self) -> int:
+        return self.classes * self.shots
+
+    def testing(self, classifiers: int = 1) -> float:
+        return classifiers * products(TEST_IMAGES * self.classes, self.classes, WIDTH)
+
+    def scoring(self, run: Path) -> float:
+        """For each step's classes and each shot: its prompts or its candidates, and one exponential a candidate."""
+        total = 0.0
+        for step in ps.load_run(run).journal().steps:
+            pairs, prompts = len(step.classes) * self.images, 1 + step.size / len(step.classes)
+            prompts = TEMPLATES if step.kind == "templates" else prompts
+            total += products(pairs, min(WIDTH * len(step), prompts * (WIDTH + len(step))))
+            total += exponentials(pairs * len(step))
+        return total
+
+    def weighting(self) -> float:
+        """Two products a step, and three of each class's prompts with one another."""
+        pairs, prompts = self.images * self.classes, TEMPLATES + self.texts
+        step = products(2, pairs, WIDTH) + exponentials(pairs)
+        return refinement.CONSTANTS.steps * step + products(3, self.classes, prompts, prompts, WIDTH)
+
+    def blending(self) -> float:
+        """The kernel, its two factorings and two products a step, for the whole and for each fold."""
+        total, keys = 0.0, min(self.images, blend.LANDMARKS)
+        folds = problem.FOLDS if self.images < 4 * problem.MOST_LEFT_OUT else 1
+        for images in [self.images] + [self.images * 2 / 3] * folds * (self.shots > 1):
+            total += products(images, keys, WIDTH + 1.5 * keys + 2 * blend.CONSTANTS.steps * self.classes)
+            total += products(keys, keys, keys / 3 + WIDTH) + exponentials(images * keys)
+        return total
+
+    def testing_blend(self) -> float:
+        kernel = products(TEST_IMAGES * self.classes, min(self.images, blend.LANDMARKS), WIDTH + self.classes)
+        return kernel + self.testing(2 + self.texts * (self.shots < 5))
+
+    def tipx(self) -> float:
+        """Test images against the support, and held-out shots against it at each β that is computed.
+
+        The two ends of a held-out shot's interval of γ cost an exponential each, at each α and β.
+        """
+        held = min(self.images, problem.MOST_LEFT_OUT) * (self.shots > 1)
+        queries = held + TEST_IMAGES * self.classes
+        grid = exponentials(2 * held * len(tipx_grid.ALPHAS) * len(tipx_grid.BETAS))
+        return (
+            grid
+            + products(queries, self.images, WIDTH)
+            + exponentials((queries + tipx_grid.NODES * held) * self.images / 3)
+        )
