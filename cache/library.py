@@ -6,6 +6,7 @@ These rules decide the keys of the cached text vectors, so they are part of the 
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from .classes import Classes, fold
 from .messages import check_choice
@@ -15,6 +16,7 @@ PHOTO = "a photo of a {}."
 OPENAI, ENSEMBLE = "openai80", "ensemble"  # the built-in template sources
 COMPOSED = "composed"  # the source of "{template}. {description}" pairs, which is used only when named
 
+T = TypeVar("T")
 Sentences = dict[str, list[str]]  # by class id
 
 
@@ -49,8 +51,8 @@ def as_sentence(description: str, name: str) -> str:
     return f"{name}, which has {description}"
 
 
-def unique(texts: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(texts))
+def unique(items: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(items))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import importlib
 import logging
+import shlex
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -32,7 +34,7 @@ def check_choice(what: str, name: object, choices: Iterable[object]) -> None:
 
 def check_least(option: str, value: float | None, least: float) -> None:
     if value is not None and not value >= least:
-        raise InputError(f"--{option.replace('_', '-')} must be at least {least}, not {value}.")
+        raise InputError(f"--{option} must be at least {least}, not {value}.")
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -40,6 +42,5 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"This needs {error.name}. In a clone of promptsieve, run: pip install '.[{extra}]'"
-        ) from error
+        line = shlex.join([sys.executable, "-m", "pip", "install", f"promptsieve[{extra}]"])
+        raise InputError(f"This needs {error.name}. To install it, run: {line}") from error

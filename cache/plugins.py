@@ -3,6 +3,7 @@
 import importlib.util
 import sys
 from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,17 @@ from .messages import InputError
 
 
 def is_reference(name: str) -> bool:
-    return name.rpartition(":")[0].endswith(".py")
+    return name.rpartition(":")[0].lower().endswith(".py")
 
 
 def load_function(reference: str) -> Callable[..., Any]:
     file, _, name = reference.rpartition(":")
-    spec = importlib.util.spec_from_file_location(f"promptsieve_plugin_{Path(file).stem}", file)
-    assert spec and spec.loader  # true of any name that ends in .py
+    loader = SourceFileLoader(f"promptsieve_plugin_{Path(file).stem}", file)
+    spec = importlib.util.spec_from_file_location(loader.name, file, loader=loader)
+    assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
         return getattr(module, name)
     except Exception as error:
         raise InputError(f"Cannot load {reference}: {type(error).__name__}: {error}") from error

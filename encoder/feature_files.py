@@ -1,7 +1,9 @@
 """Reads and checks image features that were made elsewhere."""
 
+import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,8 @@ from natsort import natsorted
 
 from ..cache.classes import Classes, fold
 from ..cache.messages import InputError, some
-from .textfiles import read_lines
+from .datasets.tables import COLUMNS
+from .textfiles import TABLES, NoHeader, read_lines, read_table
 
 FEATURES = ("features", "embeddings", "image_features", "feature_list", "feats", "x", "keys")
 LABELS = ("labels", "label", "label_list", "targets", "y", "values")
@@ -101,8 +104,11 @@ def read_clip_retrieval(folder: Path, columns: tuple[str, ...] = ("image_path", 
 
 
 def _read_labels(file: Path) -> np.ndarray | None:
-    if file.suffix.lower() in (".txt", ".csv"):
-        return np.array(read_lines(file))
+    if file.suffix.lower() in (".txt", *TABLES):
+        lines = read_lines(file)
+        with suppress(NoHeader):
+            lines = [row["label"] for row in read_table(file, {"label": COLUMNS["label"]}, needed=1)]
+        return np.array(lines)
     arrays = _load(file)
     return next(iter(arrays.values())) if len(arrays) == 1 else _pick(arrays, LABELS)
 
@@ -123,6 +129,13 @@ def read_features(file: Path, labels_file: Path | None) -> Features:
     return Features([features], _read_labels(labels_file) if labels_file else labels)
 
 
+def _number(label: str, lookup: dict[str, list[int]]) -> float:
+    """From a class's name, or from its number as a spreadsheet or numpy.savetxt writes it."""
+    if re.fullmatch(r"\d+([.,]\d+(e\+\d+)?)?", label):
+        return float(label.replace(",", "."))
+    return lookup.get(fold(label), [-1])[0]
+
+
 def label_numbers(file: Path, labels: np.ndarray, rows: int, classes: Classes) -> np.ndarray:
     if labels.ndim == 2:
         one_hot = labels.shape[1] > 1 and ((labels != 0).sum(1) == 1).all()
@@ -132,9 +145,8 @@ def label_numbers(file: Path, labels: np.ndarray, rows: int, classes: Classes) -
     if not len(classes):
         raise InputError(f"{file} has labels. Give the names of the classes with --classes.")
     if labels.dtype.kind in "US":
-        lookup = classes.lookup()
-        words, which = np.unique(labels.astype(str), return_inverse=True)
-        numbers = np.array([int(w) if w.isdecimal() else lookup.get(fold(w), [-1])[0] for w in words])[which]
+        lookup, (words, which) = classes.lookup(), np.unique(labels.astype(str), return_inverse=True)
+        numbers = np.array([_number(word, lookup) for word in words])[which]
     else:
         numbers = labels
     wrong = ~np.isin(numbers, np.arange(len(classes)))

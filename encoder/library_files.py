@@ -105,8 +105,12 @@ def _with_folder(sources: Sources, folder: Path) -> Sources:
 
 
 def read_domains(items: Sequence[str]) -> list[str]:
-    lists = (read_lines(Path(item)) if item.lower().endswith(".txt") else [tidy(item)] for item in map(str, items))
-    return unique(word for words in lists for word in words if word)
+    words = []
+    for item in map(str, items):
+        words += (own := read_lines(Path(item)) if item.lower().endswith(".txt") else [tidy(item)])
+        if not own:
+            raise InputError(f"{item} holds no domain words.")
+    return unique(filter(None, words))
 
 
 def read_sources(sources: Sources, classes: Classes) -> Library:

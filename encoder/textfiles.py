@@ -20,6 +20,10 @@ STRUCTURED = (".json", ".yaml", ".yml")
 HEADER_WITHIN = 20  # rows, which leaves room for a title above it
 
 
+class NoHeader(InputError):
+    """A table has no row that names the columns that are needed."""
+
+
 def read_text(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path} is {'a folder, not a file' if path.is_dir() else 'not there'}.")
@@ -51,7 +55,7 @@ def _no_lost_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     for key, value in pairs:
         if key in merged and isinstance(value, list) and isinstance(merged[key], list):
             value = merged[key] + value
-        elif merged.get(key, value) != value:
+        elif key in merged and merged[key] != value:
             raise ValueError(f"the key {key!r} is there twice, with different values")
         merged[key] = value
     return merged
@@ -99,8 +103,10 @@ def read_table(path: Path, columns: Mapping[str, Collection[str]], needed: int) 
                 headers.append((len(found), -line, delimiter, row, found))
     if not headers:
         wanted = "; and one of ".join(some(columns[role], 5) for role in required)
-        raise InputError(f"{path} needs a header row that names its columns: one of {wanted}.")
+        raise NoHeader(f"{path} needs a header row that names its columns: one of {wanted}.")
     _, minus_line, delimiter, header, found = max(headers, key=lambda h: h[:2])
+    if len(header) == 1:  # no delimiter shows, so commas in the rows are text
+        delimiter = "\x1f"
     try:
         rows = list(_rows("".join(text.splitlines(keepends=True)[1 - minus_line :]), delimiter))
     except csv.Error as error:

@@ -5,15 +5,17 @@ import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .cache.classes import fold
 from .cache.keys import vector_keys
-from .cache.messages import InputError, require, some
+from .cache.messages import InputError, some
 from .cache.options import PathLike
 from .encoder.options import Layout, Model, Sources
 from .encoding import encode
@@ -21,11 +23,6 @@ from .search import adapting, fitting
 from .search.images import Images
 from .search.options import Head, Reading, Scoring, Search, Shots
 from .search.task import Task
-
-if not TYPE_CHECKING:
-    require("sklearn", "sklearn")
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 
 @cache

@@ -56,9 +56,8 @@ def export(run: Run | PathLike, out: PathLike | None = None, overwrite: bool = F
     sentences = ([prompt.text for prompt in prompts if prompt.weight > 0] for prompts in run.prompts.by_class)
     write_json(folder / "prompts.json", dict(zip(distinct(run.classes.names), sentences, strict=True)))
     missing = _left_behind(run)
-    for name, parts in missing.items():
-        if parts:
-            log.warning("%s cannot carry %s, so its predictions differ from the run's.", name, " or ".join(parts))
+    if partial := [name for name, parts in missing.items() if parts]:
+        log.warning("Part of the run does not fit in %s, so those predictions differ from it.", " or ".join(partial))
     return {"out": str(folder), "model": about["model"], "pretrained": run.encoder.pretrained, "cannot_carry": missing}
 
 

@@ -56,7 +56,7 @@ def predict(
     compute: Compute = Compute(),
 ) -> Predictions:
     """Classify image files, and the images in folders. `model` is for weights that have moved, or your own."""
-    check_least("top_k", top_k, 1)
+    check_least("top-k", top_k, 1)
     run, result = load_run(run), Predictions()
     files = find_images([images] if isinstance(images, str | Path) else images)
     encoder = LazyEncoder(run.encoder, model, compute).load()
@@ -85,7 +85,7 @@ def predict_split(
     run: Run | PathLike, cache: PathLike, split: str = "test", top_k: int = 3, *, reading: Reading = Reading()
 ) -> Predictions:
     """Classify a split of any cache that has the run's encoder, with no model loaded."""
-    check_least("top_k", top_k, 1)
+    check_least("top-k", top_k, 1)
     task, run = task_and_run(cache, load_run(run), reading)
     run, members, result = on_encoder(task, run), task.members(split), Predictions()
     if len(members):

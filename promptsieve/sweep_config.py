@@ -3,11 +3,13 @@
 from dataclasses import dataclass, fields
 from hashlib import sha256
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from .cache.library import unique
 from .cache.messages import InputError, check_choice
-from .cache.options import typed
+from .cache.options import flag_of, typed
 from .encoder.textfiles import read_structured
 from .search import fitting
 from .search.options import BASELINES, Head, Reading, Scoring, Search, Shots
@@ -40,10 +42,10 @@ class Method:
             given = {"prompts": prompts, "head": head or "none"}
         if not isinstance(given, dict):
             raise InputError(f"The method {name} should be a name or a map of options, not {given!r}.")
-        options = {str(key).replace("-", "_"): value for key, value in given.items()}
+        options = {str(key).replace("_", "-"): value for key, value in given.items()}
         prompts = options.pop("prompts", options.pop("method", Search.method))
         check_choice("search method or baseline", prompts, [*fitting.METHODS, *BASELINES])
-        flags = [field.metadata.get("flag", field.name) for kind in GROUPS for field in fields(kind)]
+        flags = [flag_of(field) for kind in GROUPS for field in fields(kind)]
         for key in options:
             check_choice("option", key, flags)
         return cls(
@@ -52,11 +54,7 @@ class Method:
 
     def build(self, kind: type, axes: dict[str, Any]) -> Any:
         options = axes | self.options
-        flags = {field.name: field.metadata.get("flag", field.name) for field in fields(kind)}
-        try:
-            return kind(**{name: options[flag] for name, flag in flags.items() if flag in options})
-        except TypeError as error:
-            raise InputError(f"The method {self.name} has an option of the wrong type: {error}") from error
+        return kind(**{field.name: options[flag_of(field)] for field in fields(kind) if flag_of(field) in options})
 
     def fingerprint(self, axes: dict[str, Any], state: str, split: str) -> str:
         """A hash of all that a result depends on. `state` stands for the cache's contents."""
@@ -69,23 +67,32 @@ class Method:
         return sha256(repr(depends).encode()).hexdigest()[:24]
 
 
+def _axes(config: dict[str, Any]) -> dict[str, Any]:
+    methods = config["methods"]
+    named = methods.items() if isinstance(methods, dict) else ((str(name), name) for name in methods)
+    parsed = [Method.parse(name, typed(given)) for name, given in named]
+    for method, kind in product(parsed, GROUPS):
+        method.build(kind, {})
+    return {
+        "methods": parsed,
+        "shots": unique(Shots(None if count == "all" else count).count for count in typed(config["shots"])),
+        "seeds": unique(Shots(seed=seed).seed for seed in typed(config["seeds"])),
+        "scores": unique(map(str, config["scores"])),
+    }
+
+
 def read_config(file: Path) -> dict[str, Any]:
     config = read_structured(file)
-    if not isinstance(config, dict) or not config.get("caches"):
+    if not isinstance(config, dict) or not config.get("caches") or any(v in ([], {}) for v in config.values()):
         raise InputError(f"{file} should map 'caches', and any of methods, shots, seeds and scores, to lists.")
     for key in config:
         check_choice(f"setting in {file} named", key, [*AXES, "split"])
     config = AXES | config
     config |= {key: [config[key]] for key in AXES if not isinstance(config[key], list | dict)}
-    methods = config["methods"]
-    named = methods.items() if isinstance(methods, dict) else ((str(name), name) for name in methods)
     # Paths start from the config's folder, or else from the current one.
-    caches = [
-        file.parent / path if (file.parent / path).exists() else Path(path) for path in map(str, config["caches"])
-    ]
-    return config | {
-        "caches": [path.resolve() for path in caches],
-        "methods": [Method.parse(name, typed(given)) for name, given in named],
-        "shots": [None if count == "all" else count for count in typed(config["shots"])],
-        "seeds": typed(config["seeds"]),
-    }
+    paths = [Path(str(path)) for path in config["caches"]]
+    caches = [file.parent / path if (file.parent / path).exists() else path for path in paths]
+    try:
+        return config | _axes(config) | {"caches": [path.resolve() for path in caches]}
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error

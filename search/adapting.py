@@ -12,6 +12,7 @@ from .evaluation import class_order, prompts_for
 from .heads import fit_head
 from .heads.problem import Problem
 from .images import Images
+from .limits import check_size
 from .options import Head, Shots
 from .pool import MOST_TEXTS
 from .prompts import baseline, best_baseline
@@ -45,6 +46,7 @@ def _descriptions(task: Task) -> tuple[Tensor, Tensor]:
 def adapt_on(task: Task, parent: Run, real: Images, shots: Shots, head: Head, pool: Images | None = None) -> Run:
     """Fit a head on a run's prompts and these labelled images. `pool` stands in for `head.unlabelled`."""
     prompts, support = prompts_for(task, parent), real + task.support(shots)
+    check_size(support.counts(len(task.classes)))
     text, text_norms = prompts.embed(task)
     val = None
     if head.val is not None:

@@ -61,7 +61,7 @@ class Scoring(Options):
 
 @dataclass(frozen=True)
 class Search(Options):
-    """The prompt search. The symbols are the ProAPO paper's."""
+    """The prompt search, with the ProAPO paper's symbols."""
 
     method: str = option("sieve", "sieve also weights the prompts.", choices=("sieve", "proapo"))
     groups: str | None = option(

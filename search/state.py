@@ -6,17 +6,15 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from ..cache.messages import InputError
 from .blocks import ALL
 from .budget import Budget
 from .images import Images
 from .journal import ORIGINS, Journal, Step, changes
+from .limits import check_size
 from .pool import Mix, Pool
 from .scoring import Score
 from .spaces import MOST_CANDIDATES, Space, TemplateSpace, TextSpace, WholeSpace
 from .standing import Standing
-
-MAX_LOGITS = 2**29  # shots × classes, which is 2 GiB
 
 
 class Trials:
@@ -59,11 +57,7 @@ class Trials:
 
 class State:
     def __init__(self, pool: Pool, shots: Images, scale: float, score: Score, budget: Budget) -> None:
-        if len(shots) * len(pool.names) > MAX_LOGITS:
-            raise InputError(
-                f"{len(shots):,} images × {len(pool.names):,} classes is over the search's limit of "
-                f"{MAX_LOGITS:,}. Use --shots {max(1, MAX_LOGITS // len(pool.names) ** 2)} or fewer."
-            )
+        check_size(shots.counts(len(pool.names)))
         self.pool, self.shots, self.scale, self.score, self.budget = pool, shots, scale, score, budget
         self.journal = Journal(pool.wording)
         self.restart(pool.plain())

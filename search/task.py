@@ -15,6 +15,7 @@ from ..cache.messages import InputError, log, some
 from ..cache.options import PathLike
 from ..cache.store import Cache, Split
 from .images import Images
+from .limits import check_size, shots_that_fit
 from .options import Reading, Shots
 
 HELD_OUT = 5  # with no test split, one image in this many stands in for it
@@ -170,17 +171,18 @@ class Task:
         if shots.count == 0 or (unlabelled and shots.count is None):
             return self.read_keys(text_keys([]), np.empty(0, int), "")
         members = self.labelled("test" if shots.oracle else "train")
-        drawn = [
-            np.random.default_rng([shots.seed, label]).permutation(rows)[: shots.count]
-            for label, rows in enumerate(members.by_class())
-        ]
-        counts = np.bincount(members.labels[np.concatenate(drawn)], minlength=len(self.classes))
+        by_class, count = members.by_class(), shots.count
+        sizes = np.pad([len(rows) for rows in by_class], (0, len(self.classes) - len(by_class)))
+        if count is None and 0 < (fit := shots_that_fit(sizes)) < sizes.max():
+            log.warning("There are more labelled images than the limit, so %d of each class are drawn.", count := fit)
+        check_size(sizes if count is None else sizes.clip(max=count))
         wanted = shots.count or 1
-        if short := [f"{name} ({n})" for name, n in zip(self.classes.names, counts, strict=True) if n < wanted]:
+        if short := [f"{name} ({n})" for name, n in zip(self.classes.names, sizes, strict=True) if n < wanted]:
             log.warning(
                 "These classes have fewer than %d training images, and use what they have: %s.", wanted, some(short)
             )
-        return self.read(members[np.concatenate(drawn)])
+        drawn = (np.random.default_rng([shots.seed, label]).permutation(rows) for label, rows in enumerate(by_class))
+        return self.read(members[np.concatenate([rows[:count] for rows in drawn])])
 
     def support(self, shots: Shots) -> Images:
         """The named support set, or no images."""

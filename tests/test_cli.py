@@ -16,6 +16,7 @@ from PIL import Image
 from sklearn.model_selection import cross_val_score
 
 import promptsieve as ps
+from promptsieve.sweep_config import read_config
 
 from . import toy
 from .conftest import TOY
@@ -128,7 +129,7 @@ def test_exports_give_the_runs_predictions_or_say_what_they_lack(tiny, tmp_path,
     prompts = ps.search_prompts(cache, tmp_path / "prompts", search=ps.Search("proapo"))
     adapted = ps.adapt(cache, tmp_path / "adapted", prompts)
     exported = ps.export(prompts)
-    assert not any(exported["cannot_carry"].values()) and "cannot carry" not in caplog.text
+    assert not any(exported["cannot_carry"].values()) and "does not fit" not in caplog.text
     assert ps.export(adapted)["cannot_carry"]["class_vectors.safetensors"] == ["the head"]
 
     model, _, transform = open_clip.create_model_and_transforms(exported["model"])
@@ -188,3 +189,33 @@ def test_a_sweep_gives_the_commands_results_and_goes_on_where_it_stopped(cache, 
     assert (again["computed"], again["rows"]) == (1, first["rows"])
     config.write_text("caches: [cache]\nmethods: {a: {prompts: proapo, round: 1}}")
     assert "'round'" in cli("sweep", config, fails=True)
+
+
+def test_a_sweeps_values_get_their_options_types(tmp_path):
+    (config := tmp_path / "s.yaml").write_text(
+        "caches: c\nshots: [1.0, 1, all]\nmethods: {a: {oracle: False, template_weight: 3, group-count: 2.0}}"
+    )
+    plan = read_config(config)
+    assert repr(plan["shots"]) == "[1, None]" and plan["methods"][0].build(ps.Shots, {}).oracle is False
+    assert repr(plan["methods"][0].build(ps.Search, {})) == repr(ps.Search(template_weight=3.0, group_count=2))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("methods: {a: {oracle: no}}", "--oracle takes true or false"),
+        ("methods: {a: {alpha: '1,5'}}", "--alpha takes a number"),
+        ("methods: {a: {without: 3}}", "no --without 3"),
+        ("shots: [1.5]", "--shots takes a whole number"),
+        ("seeds: []", "to lists"),
+    ],
+)
+def test_a_sweep_with_a_wrong_value_is_refused_by_name(line, cause, tmp_path):
+    (config := tmp_path / "s.yaml").write_text(f"caches: c\n{line}")
+    with pytest.raises(ps.InputError, match=f"s.yaml.*{cause}"):
+        ps.sweep(config, tmp_path / "out")
+
+
+def test_help_lists_options_by_topic(cli):
+    text = cli("run", "--help")
+    assert text.index("--cache") < text.index("Which labelled images to learn from:") < text.index("--shots")

@@ -263,6 +263,23 @@ def test_bad_features_are_refused_and_nothing_is_written(features, labels, cause
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2\n0\n1\n",
+        "2.000000000000000000e+00\n0.000000000000000000e+00\n1.000000000000000000e+00\n",
+        "Label\r\nx\r\nZ\r\ny\r\n",
+        "My labels\n\nid;class\n7;2,0\n8;0,0\n9;1,0\n",
+    ],
+)
+def test_labels_as_numpy_and_spreadsheets_save_them(text, tmp_path):
+    np.save(tmp_path / "f.npy", FEATURES[:3])
+    (tmp_path / "c.txt").write_text("z\ny\nx\n")
+    (labels := tmp_path / "labels.csv").write_text(text)
+    ps.import_features(tmp_path / "f.npy", tmp_path / "cache", "test", tmp_path / "c.txt", labels=labels, model=TOY)
+    assert ps.load_features(tmp_path / "cache", "test")[1].tolist() == [2, 0, 1]
+
+
 def test_two_imports_with_different_lists_of_classes_are_refused(tmp_path):
     np.savez(tmp_path / "f.npz", features=FEATURES, labels=LABELS)
     (tmp_path / "a.txt").write_text("forest\nsea or lake\nriver\n")

@@ -62,6 +62,18 @@ def test_templates_in_each_form(name, text, tmp_path):
     assert read_templates(tmp_path / name) == ["a {} {x}.", "the {}. Nice"]
 
 
+@pytest.mark.parametrize("row", ["a {}, a pet; small", '"a {}, a pet; small"'])
+def test_a_table_of_one_column_keeps_its_commas(row, tmp_path):
+    (tmp_path / "t.csv").write_text(f"template\n{row}\n")
+    assert read_templates(tmp_path / "t.csv") == ["a {}, a pet; small"]
+
+
+def test_an_empty_file_of_domain_words_is_refused(cache, tmp_path):
+    (tmp_path / "domains.txt").write_text("\n")
+    with pytest.raises(ps.InputError, match="domains.txt holds no domain words"):
+        ps.encode(None, cache, ps.Sources(domains=tmp_path / "domains.txt"))
+
+
 def test_prefixes_and_suffixes_multiply_and_a_template_needs_a_slot(tmp_path):
     (file := tmp_path / "t.json").write_text('{"prefix": ["a {}.", "the {}."], "suffix": ["", "Yes."]}')
     assert read_templates(file) == ["a {}.", "a {}. Yes.", "the {}.", "the {}. Yes."]

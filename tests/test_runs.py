@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 import promptsieve as ps
 from promptsieve.cache.store import Cache
+from promptsieve.search import limits
 from promptsieve.search.task import Task
 
 from . import toy
@@ -74,6 +75,15 @@ def test_a_run_is_never_scored_on_images_it_or_its_parents_learnt_from(tmp_path,
     assert "3 images of 'test' were learnt from" in caplog.text
     with pytest.raises(ps.InputError, match="every image of 'train'"):
         ps.evaluate(tmp_path / "cache", child, "train")
+
+
+def test_past_the_limit_fewer_shots_are_drawn_unless_they_were_asked_for(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(limits, "MAX_IMAGES", 15)
+    cache = make_cache(tmp_path, 4, splits={"train": [2, 9, 30, 0], "test": 2})
+    assert len(ps.adapt(cache).seen.labelled) == 2 + 6 + 6 and "6 of each class" in caplog.text
+    for learn in (ps.search_prompts, ps.adapt):
+        with pytest.raises(ps.InputError, match="limit is 15 .* there are 16. Use --shots 6"):
+            learn(cache, shots=ps.Shots(7))
 
 
 def test_no_shots_means_no_labels(cache):

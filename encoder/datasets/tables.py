@@ -1,6 +1,7 @@
 """Tables of path, label and split: CSV, TSV, JSON Lines and Parquet."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def _records(file: Path) -> list[dict[str, Any]]:
             names = pyarrow.parquet.read_schema(file).names
             wanted = [names[at] for at in find_columns(names, COLUMNS).values()]
             return pyarrow.parquet.read_table(file, columns=wanted or names[:1]).to_pylist()
-        return [dict(json.loads(line)) for line in read_text(file).split("\n") if line.strip()]
+        return [dict(json.loads(line)) for line in re.split("[\r\n]", read_text(file)) if line.strip()]
     except (ValueError, TypeError, OSError) as error:
         raise InputError(f"{file} cannot be read: {error}") from error
 

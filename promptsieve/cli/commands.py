@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import click
 
 from ..cache.messages import InputError, log
+from ..cache.options import flag_of, kind_of
 from ..progress_bars import bars
 
 ORDER = "demo run encode import search adapt evaluate predict report export rescore sweep describe support cache"
@@ -26,6 +27,20 @@ class Output(NamedTuple):
 class _InOrder(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(self.commands, key=ORDER.split().index)
+
+
+class _InSections(click.Command):
+    """Lists each dataclass's options under its docstring."""
+
+    sections: dict[str, list[click.Option]]
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        grouped = [option for options in self.sections.values() for option in options]
+        own = [p for p in self.get_params(ctx) if isinstance(p, click.Option) and p not in grouped]
+        for title, options in ({"Options": own} | self.sections).items():
+            if records := [record for option in options if (record := option.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(records)
 
 
 @click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -52,12 +67,10 @@ class Notes(logging.Handler):
 
 
 def _as_option(group: str, field: dataclasses.Field[Any]) -> click.Option:
-    spec, kinds = field.metadata, str(field.type)
-    flag = "--" + spec.get("flag", field.name).replace("_", "-")
-    names = [flag, f"{group}__{field.name}"]
-    if isinstance(field.default, bool):
+    spec, names = field.metadata, [f"--{flag_of(field)}", f"{group}__{field.name}"]
+    kind: Any = kind_of(field)
+    if kind is bool:
         return click.Option(names, is_flag=True, help=spec["help"])
-    kind: Any = int if "int" in kinds else float if "float" in kinds else str
     if "choices" in spec:
         kind = click.Choice([choice for choice in spec["choices"] if choice])
     return click.Option(
@@ -66,7 +79,7 @@ def _as_option(group: str, field: dataclasses.Field[Any]) -> click.Option:
         default=field.default,
         multiple=isinstance(field.default, tuple),
         show_default=bool(field.default) and not isinstance(field.default, tuple),
-        metavar=spec.get("metavar", "PATH" if "Path" in kinds else None),
+        metavar=spec.get("metavar", "PATH" if "Path" in str(field.type) else None),
         help=spec["help"] + " Repeatable." * isinstance(field.default, tuple),
     )
 
@@ -100,11 +113,14 @@ def command(name: str, parent: click.Group = cli) -> Callable[[Callable[..., Out
             if output.data.get("ok") is False:
                 sys.exit(1)
 
-        built = parent.command(name)(call)
+        built = parent.command(name, cls=_InSections)(call)
+        assert isinstance(built, _InSections)
+        built.sections = {}
         for key, kind in groups.items():
             taken = {flag for parameter in built.params for flag in parameter.opts}
             options = (_as_option(key, field) for field in dataclasses.fields(kind))
-            built.params += [option for option in options if option.opts[0] not in taken]
+            built.sections[str(kind.__doc__).rstrip(".")] = new = [o for o in options if o.opts[0] not in taken]
+            built.params += new
         built.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."))
         return built
 

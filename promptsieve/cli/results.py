@@ -96,7 +96,7 @@ def report(runs: tuple[str, ...], out: str | None) -> Output:
 @click.option("--out", metavar="DIR", help="Default: the folder export in the run.")
 @overwrite_option
 def export(run: str, out: str | None, overwrite: bool) -> Output:
-    """Write class vectors, prompts and the whole classifier for other tools."""
+    """Write class vectors, prompts and the classifier as plain files."""
     result = promptsieve.export(run, out, overwrite)
     rows = [
         (name, "lacks " + ", ".join(lacks) if lacks else "complete") for name, lacks in result["cannot_carry"].items()

@@ -35,7 +35,7 @@ def run_summary(run: "Run", prompts: bool = True) -> str:
     if prompts:
         parts.append(f"The heaviest prompt of each class:\n{prompt_table(run)}")
     if settings := run.recipe[-1].get("settings"):
-        parts.append("Head: " + ", ".join(f"{name} {value:.3g}" for name, value in settings.items()))
+        parts.append("The head's settings: " + ", ".join(f"{name} {value:.3g}" for name, value in settings.items()))
     if run.metrics:
         parts.append(
             f"On {run.metrics['images']:,} test images:\n{accuracy_table(run.compared | {run.name: run.metrics})}"

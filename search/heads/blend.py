@@ -13,7 +13,7 @@ from torch import Tensor
 from ..blocks import blocks
 from ..classifier import Classifier, Linear, Part
 from ..descent import minimise
-from ..images import class_means, evenly, log_sizes
+from ..images import class_means, class_sums, evenly, log_sizes
 from ..standing import NEVER
 from .problem import Fit, Problem, text_only
 from .proker import Kernel, kernel
@@ -93,19 +93,21 @@ class Members:
 
 def _logistic(basis: Tensor, text: Tensor, labels: Tensor) -> Tensor:
     """Coefficients (m, C) on basis (N, m) that correct the text logits, under a Gaussian prior."""
-    known, classes = F.one_hot(labels, text.shape[1]).float(), text.shape[1]
+    classes, own = text.shape[1], (labels, torch.arange(len(labels), device=labels.device))
     # Adding the log of the class sizes while fitting keeps large classes from being favoured afterwards.
-    text = text + log_sizes(labels, classes)
-    targets, start = known.lerp(text.softmax(1), CONSTANTS.anchor), text - CONSTANTS.margin * known
+    # Classes are the rows, which makes the products several times as fast when they are few.
+    start = (text + log_sizes(labels, classes)).T.contiguous()
+    targets = start.softmax(0).mul_(CONSTANTS.anchor)
+    targets[own] += 1 - CONSTANTS.anchor
+    start[own] -= CONSTANTS.margin
     stretch = (1 / CONSTANTS.variance + 0.4 * basis.square().sum(0) / classes).rsqrt()  # evens the curvature
-    # With few classes, the products are several times as fast when those are the rows.
-    basis, targets, start = (basis * stretch).T, targets.T.contiguous(), start.T.contiguous()
 
     def loss(x: Tensor) -> Tensor:
-        misfit = -(torch.addmm(start, x, basis).log_softmax(0) * targets).sum()
-        return misfit + (x * stretch).square().sum() / (2 * CONSTANTS.variance)
+        x = x * stretch
+        misfit = -(torch.addmm(start, x, basis.T).log_softmax(0) * targets).sum()
+        return misfit + x.square().sum() / (2 * CONSTANTS.variance)
 
-    return (stretch * minimise(loss, basis.new_zeros(classes, len(basis)), CONSTANTS.steps)).T
+    return (stretch * minimise(loss, basis.new_zeros(classes, basis.shape[1]), CONSTANTS.steps)).T
 
 
 def fit_members(vectors: Tensor, labels: Tensor, text: Tensor, shots: float) -> Members:
@@ -122,10 +124,11 @@ def fit_members(vectors: Tensor, labels: Tensor, text: Tensor, shots: float) -> 
     keys = points[evenly(len(points), LANDMARKS, points.device)]
     eye = torch.eye(len(keys), device=keys.device)
     root = basis = torch.linalg.cholesky(kernel(keys, keys, CONSTANTS.beta) + 1e-3 * eye)
-    known = F.one_hot(labels, classes) * (shots / counts.clamp(min=1)).sqrt()
     if len(keys) < len(points):
-        basis = torch.linalg.solve_triangular(root.T, kernel(points, keys, CONSTANTS.beta), upper=True, left=False)
-    ridge = torch.cholesky_solve(basis.T @ known, torch.linalg.cholesky(basis.T @ basis + CONSTANTS.ridge * eye))
+        rows = (kernel(points[block], keys, CONSTANTS.beta) for block in blocks(len(points), len(keys), keys.device))
+        basis = torch.cat([torch.linalg.solve_triangular(root, part.T, upper=False).T for part in rows])
+    known = class_sums(basis, labels, classes).T * (shots / counts.clamp(min=1)).sqrt()
+    ridge = torch.cholesky_solve(known, torch.linalg.cholesky(basis.T @ basis + CONSTANTS.ridge * eye))
     both = torch.cat([_logistic(basis, text, labels), ridge * CONSTANTS.ridge_weight * min(shots - 1, 15)], 1)
     logistic, ridge = torch.linalg.solve_triangular(root.T, both, upper=True).split(classes, 1)
 
