@@ -62,10 +62,10 @@ SIZES = {
 }
 
 
-def timed_script(imports: str, code: str) -> float:
-    """The seconds that it takes after its imports."""
-    process("-c", TIMED.format(imports=imports, code=code))
-    return float(Path("seconds").read_text())
+def timed_script(imports: str, code: str) -> np.ndarray:
+    """The seconds that it takes after its imports, and in all."""
+    whole, _ = process("-c", TIMED.format(imports=imports, code=code))
+    return np.array([float(Path("seconds").read_text()), whole])
 
 
 @cache
@@ -80,12 +80,12 @@ class Job:
         self.line, self.imports = line, imports
         self.command, self.gigabytes = command(*shlex.split(line.replace("OUT", "cli")))
         ready = f"{imports}, promptsieve as ps; ps.{call.partition('(')[0]}"
-        self.call = timed_script(ready, f"ps.{call.replace('OUT', 'api')}")
+        self.call = timed_script(ready, f"ps.{call.replace('OUT', 'api')}")[0]
 
-    def beside(self, cost: float) -> None:
-        whole = cost + importing(self.imports)
+    def beside(self, cost: float, whole: float | None = None) -> None:
+        whole = whole or cost + importing(self.imports)
         show(
-            self.line[:60].ljust(60),
+            self.line.partition(" --endpoint")[0].ljust(60),
             f"{self.command:6.2f} s {self.command / whole:4.1f}x {self.gigabytes:.1f} GB",
             f"API {self.call:6.2f} s {self.call / cost:5.1f}x",
         )
@@ -98,7 +98,7 @@ def start_up(scratch: Path) -> None:
 def with_a_model(scratch: Path) -> None:
     def beside_clip(line: str, call: str, images: str = "", texts: str = "") -> None:
         plain = timed_script("open_clip, torch", PLAIN_CLIP.format(images=images, texts=texts))
-        Job(line, call, "open_clip").beside(plain)
+        Job(line, call, "open_clip").beside(*plain)
 
     def as_file(texts: object, name: str = "texts.json") -> str:
         Path(name).write_text(json.dumps(texts))
@@ -129,12 +129,12 @@ def with_a_model(scratch: Path) -> None:
     plain = timed_script(
         "diffusers.pipelines.stable_diffusion.pipeline_stable_diffusion", PLAIN_DIFFUSION.format(count=16)
     )
-    plain += timed_script("open_clip, torch", PLAIN_CLIP.format(images="plain-*.png", texts=""))
+    encoding = timed_script("open_clip, torch", PLAIN_CLIP.format(images="plain-*.png", texts=""))[0]
     Job(
         "support generate new-OUT --pipeline pipeline --steps 2",
         "generate_support('new-OUT', painter=ps.Painter('pipeline', steps=2))",
         "open_clip, diffusers.pipelines.stable_diffusion.pipeline_stable_diffusion",
-    ).beside(plain)
+    ).beside(plain[0] + encoding, plain[1] + encoding)
 
 
 def describing(scratch: Path) -> None:
@@ -148,7 +148,7 @@ def describing(scratch: Path) -> None:
                 f"describe {classes}.txt --out {classes}-OUT --style dclip --llm m --endpoint {server.url}",
                 f"describe('{classes}.txt', '{classes}-OUT', ps.Writer('m', '{server.url}', styles='dclip'))",
                 "openai",
-            ).beside(timed_script("openai", PLAIN_CHAT.format(url=server.url, count=2 + 2 * classes)))
+            ).beside(*timed_script("openai", PLAIN_CHAT.format(url=server.url, count=2 + 2 * classes)))
         server.shutdown()
 
 

@@ -4,6 +4,7 @@ import base64
 import io
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -27,6 +28,7 @@ from .search.runs import Run, load_run
 THUMBNAIL = 96
 SUPPORT_CLASSES, SUPPORT_IMAGES = 12, 8
 PAIRS = 12
+THREADS = 4  # each may hold a whole photo
 MOST_DROPPED = 60  # a class
 MARK = "<!-- promptsieve report -->"
 
@@ -37,6 +39,11 @@ def _thumbnail(path: str) -> str | None:
         ImageOps.fit(picture, (THUMBNAIL, THUMBNAIL)).save(file, "JPEG", quality=80)
         return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
     return None
+
+
+def _thumbnails(paths: list[str]) -> list[str | None]:
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(_thumbnail, paths))
 
 
 def _progress(journal: Journal) -> dict[str, Any]:
@@ -64,42 +71,47 @@ def _progress(journal: Journal) -> dict[str, Any]:
 
 
 def _classes(run: Run, wording: Wording | None) -> list[list[Any]]:
-    """For the page's script: each class's name, accuracy, kept prompts with weights, and dropped prompts."""
+    """For the page's script: each class's name, accuracy, kept prompts with weights, and dropped descriptions."""
     rows = []
     for label, (name, prompts) in enumerate(zip(run.classes.names, run.prompts.by_class, strict=True)):
         kept = {prompt.text for prompt in prompts}
         dropped = [text for text in wording.texts[label] if text not in kept] if wording else []
-        templates = len(wording.templates) - sum(p.template is not None for p in prompts) if wording else 0
         accuracy = run.metrics and run.metrics["per_class_accuracy"][label]
         weighted = [[round(prompt.weight, 3), prompt.text] for prompt in prompts]
-        rows.append([name, accuracy, weighted, dropped[:MOST_DROPPED], max(0, len(dropped) - MOST_DROPPED), templates])
+        rows.append([name, accuracy, weighted, dropped[:MOST_DROPPED], max(0, len(dropped) - MOST_DROPPED)])
     return rows
 
 
-def _thumbnails(split: Split, label: int) -> list[str]:
-    rows = np.flatnonzero(split.labels == label)[:SUPPORT_IMAGES]
-    return [image for row in rows if (image := _thumbnail(split.paths[row]))]
+def _learnt_from(run: Run) -> tuple[str, Split, np.ndarray]:
+    """A title, a split and its rows: the run's support set, or else its shots."""
+    cache = Cache(run.cache)
+    if names := [step["shots"]["support"] for step in run.recipe if step.get("shots", {}).get("support")]:
+        split = cache.split(names[-1])
+        return f"Support set “{split.name}”", split, np.arange(len(split.keys))
+    split = cache.split("train")
+    return "Shots", split, np.flatnonzero(np.isin(split.keys, run.seen.labelled))
 
 
 def _support(run: Run) -> dict[str, Any] | None:
-    names = [step["shots"]["support"] for step in run.recipe if step.get("shots", {}).get("support")]
-    with suppress(InputError, IndexError):  # it has none, or its cache has gone
-        cache = Cache(run.cache)
-        split, classes = cache.split(names[-1]), cache.classes().names
-        rows = [(name, _thumbnails(split, label)) for label, name in enumerate(classes[:SUPPORT_CLASSES])]
-        return {
-            "name": split.name,
-            "size": len(split.keys),
-            "about": split.about.get("support", {}),
-            "rows": [row for row in rows if row[1]],
-        }
-    return None
+    try:
+        (title, split, rows), names = _learnt_from(run), Cache(run.cache).classes().names
+    except InputError:  # its cache has gone, or has no such split
+        return None
+    shown = []
+    for label, name in enumerate(names[:SUPPORT_CLASSES]):
+        paths = [split.paths[row] for row in rows[split.labels[rows] == label][:SUPPORT_IMAGES]]
+        if images := list(filter(None, _thumbnails(paths))):
+            shown.append((name, images))
+    about = split.about.get("support")
+    return {"title": title, "size": len(rows), "about": about, "rows": shown} if shown or about else None
 
 
 def _section(run: Run, title: str) -> dict[str, Any]:
     journal, names = run.journal(), run.classes.names
     confusion = run.metrics["confusion"] if run.metrics else []
     confused = sorted((cell for cell in confusion if cell[0] != cell[1]), key=lambda cell: -cell[2])[:PAIRS]
+    wording = None if journal is None else journal.wording
+    pictures, templates = _thumbnails([m["path"] for m in run.mistakes]), wording.templates if wording else []
     totals: Counter[int] = Counter()
     for true, _, count in confusion:
         totals[true] += count
@@ -109,9 +121,9 @@ def _section(run: Run, title: str) -> dict[str, Any]:
         "results": run.compared | {run.name: run.metrics} if run.metrics else {},
         "progress": _progress(journal) if journal and journal.steps else None,
         "pairs": [(names[true], names[predicted], count, count / totals[true]) for true, predicted, count in confused],
-        "mistakes": [m | {"image": image} for m in run.mistakes if (image := _thumbnail(m["path"]))],
+        "mistakes": [m | {"image": image} for m, image in zip(run.mistakes, pictures, strict=True) if image],
         "support": _support(run),
-        "data": {"classes": _classes(run, None if journal is None else journal.wording), "confusion": confusion},
+        "data": {"classes": _classes(run, wording), "templates": templates, "confusion": confusion},
     }
 
 
@@ -123,7 +135,7 @@ def report(runs: Run | PathLike | Sequence[Run | PathLike], out: PathLike | None
         raise InputError(f"{file} is already there, and is not a report. Name another file with --out.")
     titles = distinct(run.path.resolve().name if run.path else run.name for run in loaded)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["percent"] = "{:.1%}".format
+    environment.filters.update(percent="{:.1%}".format, grouped="{:,}".format)
     template = environment.from_string((files("promptsieve") / "report.html").read_text(encoding="utf-8"))
     page = template.render(sections=[_section(run, title) for run, title in zip(loaded, titles, strict=True)])
     write_bytes(file, page.encode(errors="replace"))

@@ -75,10 +75,13 @@ class Journal:
 
     def wins(self) -> dict[str, int]:
         """How often each operator made a new best candidate."""
-        counts = np.zeros(len(ORIGINS), int)
+        counts, standing = np.zeros(len(ORIGINS), int), np.inf
         for step in self.steps:
-            better = step.scores[1:] > np.maximum.accumulate(step.scores)[:-1]
-            counts += np.bincount(step.origins[1:][better], minlength=len(ORIGINS))
+            # A step's first candidate is either what stood before it, or a rival to that.
+            first = step.scores[0] > standing and ORIGINS[step.origins[0]] != "start"
+            better = np.append(first, step.scores[1:] > np.maximum.accumulate(step.scores)[:-1])
+            counts += np.bincount(step.origins[better], minlength=len(ORIGINS))
+            standing = step.scores[step.chosen]
         return {name: count for name, count in zip(ORIGINS, counts.tolist(), strict=True) if count}
 
     def save(self, path: Path) -> None:

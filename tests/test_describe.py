@@ -130,7 +130,7 @@ def test_a_paid_service_is_called_only_when_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openai", None)
     with pytest.raises(ps.InputError, match="Cannot load the language model.*--endpoint"):
         ps.describe(["red"], tmp_path, ps.Writer(str(tmp_path)))
-    with pytest.raises(ps.InputError, match=r"pip install '\.\[describe\]'"):
+    with pytest.raises(ps.InputError, match=r"pip install 'promptsieve\[describe\]'"):
         ps.describe(["red"], tmp_path, ps.Writer("any", "http://127.0.0.1:9/v1"))
 
 

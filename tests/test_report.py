@@ -45,13 +45,16 @@ def test_two_runs_side_by_side_with_users_text_as_text(visit, tmp_path):
     run = ps.run(data, tmp_path / "cache", tmp_path / "run", model=TOY, layout=layout)
     page = visit(ps.report([run, ps.adapt(tmp_path / "cache", None, "photo")], tmp_path / "both.html"))
     left, right = page.locator("article").all()
-    assert left.bounding_box()["y"] == right.bounding_box()["y"]
+    mine, theirs = (side.get_by_role("heading", name="Prompts").bounding_box() for side in (left, right))
+    assert mine["y"] == theirs["y"] and mine["x"] < theirs["x"]
+    assert "gradient" in left.locator(".wins").inner_text() and left.locator(".support img").count() == 3 * 8
     assert f"{run.metrics['acc1']:.1%}" in left.locator("tr.own").inner_text()
     assert (
         left.locator("figure img").evaluate_all("all => all.map(i => i.naturalWidth)") == [96] * len(run.mistakes) != []
     )
     left.locator("summary").last.click()
     assert left.locator("details td.name").first.inner_text() == run.prompts.by_class[2][0].text
+    assert left.locator("details tr").count() == len(run.journal().wording.templates)  # kept or dropped
     assert ATTACK in run.prompts.by_class[2][0].text
 
 
