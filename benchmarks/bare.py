@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 
 import promptsieve as ps
-from promptsieve.search import refinement
-from promptsieve.search.heads import blend, problem, tipx_grid
+from promptsieve.search import refinement, support
+from promptsieve.search.heads import blend, problem, tipx_grid, unlabelled
 
 from .common import timed
 
@@ -63,7 +63,8 @@ class Size:
         return self.classes * self.shots
 
     def testing(self, classifiers: int = 1) -> float:
-        return classifiers * products(TEST_IMAGES * self.classes, self.classes, WIDTH)
+        logits = TEST_IMAGES * self.classes**2
+        return classifiers * (products(logits, WIDTH) + exponentials(logits))
 
     def scoring(self, run: Path) -> float:
         """For each step's classes and each shot: its prompts or its candidates, and one exponential a candidate."""
@@ -93,6 +94,13 @@ class Size:
     def testing_blend(self) -> float:
         kernel = products(TEST_IMAGES * self.classes, min(self.images, blend.LANDMARKS), WIDTH + self.classes)
         return kernel + self.testing(2 + self.texts * (self.shots < 5))
+
+    def retrieving(self) -> float:
+        """Each description against the pool, then two products a round to cluster what they found."""
+        queries = self.classes * min(self.texts, support.DESCRIPTIONS)
+        found = min(self.images, queries * support.OVERSAMPLE * ps.Support.per_class)
+        clustering = products(2 * unlabelled.CONSTANTS.rounds, found, self.classes, WIDTH)
+        return products(queries, self.images, WIDTH) + clustering
 
     def tipx(self) -> float:
         """Test images against the support, and held-out shots against it at each β that is computed.

@@ -176,10 +176,8 @@ def learning(size: Size) -> None:
 
     Path("sweep.yaml").write_text("caches: [c]\nmethods: [sieve]\nseeds: [1, 2]\n")
     Job("sweep sweep.yaml --out s-OUT", "sweep('sweep.yaml', 's-OUT')").beside(2 * sieve)
-    found = bare.products(size.classes, min(size.texts, 10), size.images, bare.WIDTH)
-    Job("support retrieve c --pool train --name OUT", "retrieve_support('c', 'train', 'OUT')").beside(
-        files(Path("c")) + found + importing("faiss")
-    )
+    job = Job("support retrieve c --pool train --name OUT", "retrieve_support('c', 'train', 'OUT')")
+    job.beside(files(Path("c")) + size.retrieving() + importing("faiss"))
 
 
 def using(size: Size) -> None:

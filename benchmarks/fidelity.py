@@ -1,6 +1,6 @@
 """Cosines to open_clip's float32 output for the papers' backbones: `python -m benchmarks.fidelity [MODEL...]`.
 
-bfloat16 is offered to each model even where the processor only emulates it, to show what would be chosen.
+Each is run in float32, and then offered int8. Two are offered bfloat16, even where the processor only emulates it.
 Models whose weights cannot be had are given random ones.
 """
 
@@ -23,26 +23,26 @@ MODELS = ("ViT-B/32", "RN50", "ViT-B/16", "SigLIP", "RN101", "OpenCLIP", "ViT-L/
 TEXTS = ["a photo of a forest.", "a satellite photo of a river, a type of land.", "Long, thin, orange petals."]
 
 
-def load(name: str, scratch: str) -> tuple[ClipEncoder, str]:
+def load(name: str, compute: ps.Compute, scratch: str) -> tuple[ClipEncoder, str]:
     try:
-        return ClipEncoder(name, None, ps.Compute("cpu")), "real weights"
+        return ClipEncoder(name, None, compute), "real weights"
     except ps.InputError:
         model = random_weights(canonical(name, None)[0], scratch)
-        return ClipEncoder(model.name, None, ps.Compute("cpu")), "random weights"
+        return ClipEncoder(model.name, None, compute), "random weights"
 
 
 def main() -> None:
     quiet()
     for name in sys.argv[1:] or MODELS:
-        count = 8 if name in MODELS[:2] else 1
+        count = 8 if name in MODELS[:3] else 3
         files = [
             file
             for top in ("eurosat", "flowers")
             for file in sorted((WORK / top).resolve().rglob("*.jpg"))[::23][:count]
         ]
-        for dtypes in ([], [torch.bfloat16])[: 1 + (name in MODELS[:2])]:
+        for dtypes in ([], [torch.int8], [torch.bfloat16])[: 2 + (name in MODELS[:2])]:
             with tempfile.TemporaryDirectory() as scratch:
-                encoder, weights = load(name, scratch)
+                encoder, weights = load(name, ps.Compute("cpu", "auto" if dtypes else "float32"), scratch)
             encoder.dtypes = dtypes
             (images,) = encoder.embed_images([[encoder.geometry(decode(file.read_bytes())) for file in files]])
             places, texts = map(np.concatenate, zip(*encoder.embed_texts(TEXTS), strict=True))

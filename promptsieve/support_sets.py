@@ -88,9 +88,8 @@ def _choose(
 ) -> tuple[np.ndarray, np.ndarray, str]:
     """Rows of the pool, their labels, and the kind of search that found them."""
     queries, text = _ask(task, pool, by_class)
-    found, how = nearest(
-        pool.rows, queries.numpy(), sus.OVERSAMPLE * options.per_class, how, task.cache.path / "indexes"
-    )
+    count, indexes = sus.OVERSAMPLE * options.per_class, task.cache.path / "indexes"
+    (found, similarities), how = nearest(pool.rows, queries.numpy(), count, how, indexes)
     rows, places = np.unique(found, return_inverse=True)
     places, vectors = places.reshape(found.shape), torch.from_numpy(pool.rows.take(rows))
     similarity = sus.copy_similarity(vectors)
@@ -100,7 +99,6 @@ def _choose(
     if pool.encoder.info.id == task.encoder.id:
         usable &= ~sus.copies_of(vectors, _test_vectors(task), similarity).numpy()
     prompts, ranks = usable[places].nonzero()
-    similarities = np.stack([(vectors[own] @ query).numpy() for own, query in zip(places, queries, strict=True)])
     labels = np.repeat(np.arange(len(by_class)), [len(own) for own in by_class])
     offers = sus.Offers(
         (usable.cumsum() - 1)[places[prompts, ranks]], prompts, labels[prompts], similarities[prompts, ranks]

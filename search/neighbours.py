@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
@@ -79,17 +79,22 @@ class NumpyRows:
         return digest(repr([(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in self.files]).encode()).hex()
 
 
+class Found(NamedTuple):
+    rows: np.ndarray  # (queries, k) of the pool, nearest first
+    similarities: np.ndarray
+
+
 def _chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
     return (rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK))
 
 
-def _exact(faiss: Any, pool: Rows, queries: np.ndarray, k: int) -> np.ndarray:
+def _exact(faiss: Any, pool: Rows, queries: np.ndarray, k: int) -> Found:
     best = faiss.ResultHeap(len(queries), k, keep_max=True)
     for rows in _chunks(np.arange(len(pool))):
         similarities, found = faiss.knn(queries, pool.take(rows), min(k, len(rows)), faiss.METRIC_INNER_PRODUCT)
         best.add_result(similarities, found + rows[0])
     best.finalize()
-    return best.I
+    return Found(best.I, best.D)
 
 
 def _build(faiss: Any, pool: Rows, file: Path) -> None:
@@ -109,7 +114,7 @@ def _build(faiss: Any, pool: Rows, file: Path) -> None:
         faiss.write_index(index, str(temporary))
 
 
-def _approximate(faiss: Any, pool: Rows, queries: np.ndarray, k: int, file: Path) -> np.ndarray:
+def _approximate(faiss: Any, pool: Rows, queries: np.ndarray, k: int, file: Path) -> Found:
     if not file.exists():
         _build(faiss, pool, file)
     try:
@@ -127,17 +132,18 @@ def _approximate(faiss: Any, pool: Rows, queries: np.ndarray, k: int, file: Path
         for query, own, mask, out in zip(queries, places, inside, similarities, strict=True):
             out[mask] = vectors[own[mask] - chunk[0]] @ query
     similarities[shortlists < 0] = -np.inf
-    return np.take_along_axis(shortlists, np.argsort(-similarities, 1, kind="stable")[:, :k], 1)
+    best = np.argsort(-similarities, 1, kind="stable")[:, :k]
+    return Found(np.take_along_axis(shortlists, best, 1), np.take_along_axis(similarities, best, 1))
 
 
-def _search(pool: Rows, queries: np.ndarray, k: int, file: Path | None) -> np.ndarray:
+def _search(pool: Rows, queries: np.ndarray, k: int, file: Path | None) -> Found:
     import faiss
 
     return _exact(faiss, pool, queries, k) if file is None else _approximate(faiss, pool, queries, k, file)
 
 
-def nearest(pool: Rows, queries: np.ndarray, k: int, how: str, folder: Path) -> tuple[np.ndarray, str]:
-    """(queries, k) rows of the pool, nearest first, and which search found them. Indexes are kept in `folder`."""
+def nearest(pool: Rows, queries: np.ndarray, k: int, how: str, folder: Path) -> tuple[Found, str]:
+    """Each query's k nearest rows, and which search found them. Indexes are kept in `folder`."""
     size, file = len(pool), folder / f"{pool.fingerprint()}.faiss"
     if how == "auto":
         cost = SCAN_COST * len(queries) + BUILD_COST * (not file.exists())

@@ -81,7 +81,8 @@ class Pool:
     def _sum(self, weights: Tensor, vectors: Tensor) -> Tensor:
         used = weights.any(0).nonzero()[:, 0]
         parts = blocks(len(vectors), len(used) * vectors.shape[2], self.device)
-        return torch.cat([weights[b, None, used] @ vectors[b].index_select(1, used).float() for b in parts])[:, 0]
+        sums = [weights[b].index_select(1, used)[:, None] @ vectors[b].index_select(1, used).float() for b in parts]
+        return torch.cat(sums)[:, 0]
 
     def template_sum(self, mix: Mix, classes: slice = ALL) -> Tensor:
         """(C, D): the templates' share of each class vector."""

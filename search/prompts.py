@@ -12,6 +12,7 @@ from torch import Tensor
 from ..cache.keys import text_keys
 from ..cache.library import ENSEMBLE, OPENAI, PHOTO, Library, fill, unique
 from ..cache.messages import InputError, check_choice
+from .blocks import blocks
 from .options import BASELINES
 from .task import Task
 
@@ -37,10 +38,17 @@ class Prompts:
         flat = [prompt for prompts in self.by_class for prompt in prompts]
         vectors, norms = task.text_vectors([prompt.text for prompt in flat])
         weights = torch.tensor([prompt.weight for prompt in flat], device=task.device)
-        sizes = [len(prompts) for prompts in self.by_class]
-        parts = list(zip(weights.split(sizes), vectors.split(sizes), norms.split(sizes), strict=True))
-        sums = torch.stack([weight @ vector.float() for weight, vector, _ in parts])
-        lengths = torch.stack([weight @ norm for weight, _, norm in parts])
+        starts = np.cumsum([0, *map(len, self.by_class)])
+
+        def weighted_sums(values: Tensor, classes: slice) -> Tensor:
+            rows = slice(starts[classes.start], starts[classes.stop])
+            places = torch.arange(rows.stop - rows.start, device=task.device)
+            cuts = places.new_tensor(starts[classes] - rows.start)
+            return F.embedding_bag(places, values[rows].float(), cuts, mode="sum", per_sample_weights=weights[rows])
+
+        parts = blocks(len(self.by_class), vectors.numel() // len(self.by_class), task.device)
+        sums = torch.cat([weighted_sums(vectors, classes) for classes in parts])
+        lengths = weighted_sums(norms[:, None], slice(0, len(self.by_class)))[:, 0]
         return F.normalize(sums, dim=1) if self.normalise else sums, lengths
 
 

@@ -80,27 +80,27 @@ def assign(
     """
     worth = scale * offers.similarities + ODDS_WEIGHT * _log_odds(candidates, text, scale)[offers.images, offers.labels]
     order = np.argsort(-worth, kind="stable")
-    ranked = list(
-        zip(*(column[order].tolist() for column in (offers.images, offers.prompts, offers.labels)), strict=True)
-    )
-    prompts_of = Counter(dict(zip(offers.prompts.tolist(), offers.labels.tolist(), strict=True)).values())
+    ranked = [column[order].tolist() for column in (offers.images, offers.prompts, offers.labels)]
+    prompts_of = np.bincount(offers.labels[np.unique(offers.prompts, return_index=True)[1]]).tolist()
     given, twins = np.full(len(candidates), -1), _twins(candidates.vectors, similarity)
-    filled, served = Counter[int](), Counter[int]()
+    taken, filled, served = set[int](), Counter[int](), Counter[int]()
     for fair in (True, False):  # first each prompt within its share of the quota, then whatever places are left
-        for image, prompt, label in ranked:
-            full = filled[label] >= per_class or (fair and served[prompt] * prompts_of[label] >= per_class)
-            if not full and (given[twins[image]] < 0).all():
+        for image, prompt, label in zip(*ranked, strict=True):
+            if image in taken or filled[label] >= per_class:
+                continue
+            if not fair or served[prompt] * prompts_of[label] < per_class:
                 given[image] = label
+                taken.update([image], twins[image])
                 filled[label] += 1
                 served[prompt] += 1
     return given
 
 
-def _twins(vectors: Tensor, similarity: float) -> list[np.ndarray]:
-    """For each vector, itself and its copies."""
+def _twins(vectors: Tensor, similarity: float) -> list[list[int]]:
+    """The copies of each vector."""
     parts = blocks(len(vectors), len(vectors), vectors.device)
     close = (row for block in parts for row in (vectors[block] @ vectors.T > similarity).cpu().numpy())
-    return [np.append(np.flatnonzero(row), own) for own, row in enumerate(close)]
+    return [np.flatnonzero(row).tolist() for row in close]
 
 
 def diversity(vectors: Tensor, labels: Tensor, classes: int) -> float:

@@ -103,7 +103,9 @@ def test_exact_and_approximate_search_against_plain_sorting(tmp_path):
     pool, queries = neighbours.NumpyRows([tmp_path / "pool.npy"]), centres[::45] + rng.normal(size=(20, 128))
     expected = np.argsort(-queries @ (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).T)[:, :30]
     for how, least in (("auto", 0.995), ("approximate", 0.9), ("approximate", 0.9)):
-        found, used = neighbours.nearest(pool, queries, 30, how, tmp_path / "indexes")
+        (found, similarities), used = neighbours.nearest(pool, queries, 30, how, tmp_path / "indexes")
+        plain = queries @ pool.take(np.arange(len(pool))).T
+        np.testing.assert_allclose(similarities, np.take_along_axis(plain, found, 1), atol=1e-4)
         assert np.mean([np.isin(a, b).mean() for a, b in zip(found, expected, strict=True)]) > least
         assert (used == "approximate") == (how == "approximate") == any(tmp_path.glob("indexes/*.faiss"))
 

@@ -66,7 +66,7 @@ def fast_dtypes(device: torch.device) -> list[torch.dtype]:
         return [torch.bfloat16]
     # With AVX-512 but no VNNI, int8 gains less than its rounding costs.
     gains = torch.backends.cpu.get_cpu_capability() == "AVX2" or torch.cpu._is_vnni_supported()
-    return [torch.int8] if gains and torch.backends.mkldnn.is_available() else []
+    return [torch.int8] if gains and hasattr(torch.ops.onednn, "qlinear_pointwise") else []
 
 
 def _forms(
