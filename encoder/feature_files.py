@@ -81,7 +81,7 @@ def _pick(arrays: dict[str, np.ndarray], names: tuple[str, ...]) -> np.ndarray |
 
 
 def embedding_files(folder: Path) -> list[Path]:
-    return natsorted(folder.glob("img_emb/img_emb_*.npy"))
+    return natsorted(folder.glob("img_emb/img_emb_*.npy"), key=str)
 
 
 def read_clip_retrieval(folder: Path, columns: tuple[str, ...] = ("image_path", "url")) -> Features:

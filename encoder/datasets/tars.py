@@ -61,7 +61,7 @@ def _read_tar(file: Path, split: str | None) -> list[Entry]:
 
 
 def tar_files(folder: Path) -> list[Path]:
-    return natsorted(file for pattern in ("[!.]*.tar", "[!.]*/[!.]*.tar") for file in folder.glob(pattern))
+    return natsorted([*folder.glob("[!.]*.tar"), *folder.glob("[!.]*/[!.]*.tar")], key=str)
 
 
 def read_tars(path: Path) -> Listing:
