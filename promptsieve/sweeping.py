@@ -1,6 +1,9 @@
 """Runs every combination in a small config, and gives one table."""
 
+import logging
 import statistics
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
@@ -11,7 +14,7 @@ from joblib import cpu_count, delayed
 
 from .cache.classes import distinct
 from .cache.files import read_json, write_bytes, write_json
-from .cache.messages import check_least, progress_log
+from .cache.messages import check_least, log, progress_log
 from .cache.options import PathLike
 from .cache.store import Cache
 from .encoder.spread import run_tasks, workers
@@ -30,14 +33,34 @@ def _task(cache: str, reading: Reading, state: str) -> Task:
     return Task(cache, reading)
 
 
-def _run_cells(cache: str, state: str, axes: dict[str, Any], split: str, cells: dict[Path, Method]) -> None:
-    """The methods for one cache, draw of shots and score. Those that search alike share the search."""
-    search_once = lru_cache(fitting.search)
-    # One thread whatever --jobs is, since the number of threads changes rounding, and so a search's path.
-    threads = torch.get_num_threads()
+@contextmanager
+def _as_a_worker() -> Iterator[list[str]]:
+    """One thread whatever --jobs is, since the number of threads changes rounding, and so a search's path.
+
+    Notes are held in the list for the sweep to give once, and the sweep has a progress bar of its own.
+    """
+    notes: list[str] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        notes.append(record.getMessage())
+        return False
+
+    threads, was_quiet = torch.get_num_threads(), progress_log.disabled
     torch.set_num_threads(1)
-    was_quiet, progress_log.disabled = progress_log.disabled, True  # the sweep has a bar of its own
+    log.addFilter(hold)
+    progress_log.disabled = True
     try:
+        yield notes
+    finally:
+        torch.set_num_threads(threads)
+        log.removeFilter(hold)
+        progress_log.disabled = was_quiet
+
+
+def _run_cells(cache: str, state: str, axes: dict[str, Any], split: str, cells: dict[Path, Method]) -> list[str]:
+    """Runs the methods for one cache, draw of shots and score, and gives their notes. Like searches run once."""
+    search_once = lru_cache(fitting.search)
+    with _as_a_worker() as notes:
         for file, method in cells.items():
             shots, search, scoring, head, reading = (method.build(kind, axes) for kind in GROUPS)
             task = _task(cache, reading, state)
@@ -50,9 +73,7 @@ def _run_cells(cache: str, state: str, axes: dict[str, Any], split: str, cells: 
             metrics, _ = evaluation.score(task, run, evaluation.unseen(task, run, split))
             about = {"cache": cache, "method": method.name, **axes, "oracle": run.oracle}
             write_json(file, about | {key: metrics[key] for key in SUMMARY})
-    finally:
-        torch.set_num_threads(threads)
-        progress_log.disabled = was_quiet
+    return [f"{Path(cache).name}: {note}" for note in notes]
 
 
 def _spread(values: list[float]) -> tuple[float, float]:
@@ -114,7 +135,10 @@ def sweep(
                 work += size
     if tasks:
         with workers(jobs or min(cpu_count(), len(tasks), 1 + work // WORTH_A_WORKER), scheduler):
-            run_tasks("Sweeping", tasks)
+            notes = {note for found in run_tasks("Sweeping", tasks) for note in found}
+        _task.cache_clear()
+        for note in sorted(notes):
+            log.warning("%s", note)
 
     results = {row: [[read_json(file) for file in files] for files in by_cache] for row, by_cache in rows.items()}
     records, markdown = _tables(distinct(cache.name.removesuffix(".cache") for cache in plan["caches"]), results)

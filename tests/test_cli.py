@@ -191,6 +191,12 @@ def test_a_sweep_gives_the_commands_results_and_goes_on_where_it_stopped(cache, 
     assert "'round'" in cli("sweep", config, fails=True)
 
 
+def test_a_sweep_gives_each_note_once(cache, tmp_path, caplog):
+    (config := tmp_path / "s.yaml").write_text("caches: cache\nshots: 13\nseeds: [1, 2]\nmethods: [photo + tip]")
+    ps.sweep(config, tmp_path / "out")
+    assert caplog.text.count("fewer than 13") == caplog.text.count("cache: These classes have fewer than 13") == 1
+
+
 def test_a_sweeps_values_get_their_options_types(tmp_path):
     (config := tmp_path / "s.yaml").write_text(
         "caches: c\nshots: [1.0, 1, all]\nmethods: {a: {oracle: False, template_weight: 3, group-count: 2.0}}"
