@@ -56,10 +56,8 @@ def kills(scratch: Path) -> None:
             if cache.exists():
                 assert all("unfinished" in problem for problem in ps.verify_cache(cache))
     rest = ps.encode(images, cache, ps.Sources(images_only=True)).images_encoded
-    resumed, unbroken = (
-        ps.load_features(cache, "unlabelled")[0],
-        ps.load_features(WORK / "es.cache", "val", "ViT-B-32")[0][:IMAGES],
-    )
+    ps.encode(images, scratch / "unbroken", ps.Sources(images_only=True))
+    resumed, unbroken = (ps.load_features(path, "unlabelled")[0] for path in (cache, scratch / "unbroken"))
     cosines = (resumed * unbroken).sum(1) / np.linalg.norm(resumed, axis=1) / np.linalg.norm(unbroken, axis=1)
     same = (Cache(cache).split("unlabelled").keys == whole.keys[:IMAGES]).all()
     show(
