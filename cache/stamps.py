@@ -19,14 +19,24 @@ def _write(folder: Path, stamps: np.ndarray, keys: np.ndarray, problems: dict[st
     write_fields(folder / shard_name(), {"stamps": stamps[order], "keys": keys[order], "problems": problems})
 
 
+def _read_all(folder: Path) -> dict[Path, dict[str, Any]]:
+    """Looks again until nothing is new, since a compaction may move a listed file's entries to a newer one."""
+    found: dict[Path, dict[str, Any]] = {}
+    while new := [path for path in folder.glob("*.h5") if path not in found]:
+        for path in new:
+            found[path] = {}
+            with suppress(DamagedFile, FileNotFoundError):
+                found[path] = read_fields(path)
+    return found
+
+
 class Stamps:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.paths = sorted(folder.glob("*.h5"), reverse=True)  # the newest entry wins
+        found = _read_all(folder)
+        self.paths = sorted(found, reverse=True)  # the newest entry wins
         parts: list[dict[str, Any]] = [{"stamps": np.empty(0, KEY), "keys": np.empty(0, KEY), "problems": {}}]
-        for path in self.paths:
-            with suppress(DamagedFile, FileNotFoundError):
-                parts.append(read_fields(path))
+        parts += [found[path] for path in self.paths if found[path]]
         self._stamps = np.concatenate([part["stamps"] for part in parts])
         self._keys = np.concatenate([*(part["keys"] for part in parts), key_array([b""])])
         self._index = KeyIndex(self._stamps)

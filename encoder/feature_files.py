@@ -131,7 +131,7 @@ def read_features(file: Path, labels_file: Path | None) -> Features:
 
 def _number(label: str, lookup: dict[str, list[int]]) -> float:
     """From a class's name, or from its number as a spreadsheet or numpy.savetxt writes it."""
-    if re.fullmatch(r"\d+([.,]\d+(e\+\d+)?)?", label):
+    if re.fullmatch(r"\d+([.,]\d+)?([eE]\+\d+)?", label):
         return float(label.replace(",", "."))
     return lookup.get(fold(label), [-1])[0]
 

@@ -10,8 +10,9 @@ import pyarrow.parquet
 import pytest
 
 import promptsieve as ps
+from promptsieve.cache import stamps
 from promptsieve.cache import vectors as vectors_module
-from promptsieve.cache.keys import KeyIndex, key_array, key_bytes
+from promptsieve.cache.keys import KeyIndex, key_array, key_bytes, text_keys
 from promptsieve.cache.shards import Rows
 from promptsieve.cache.store import Cache
 from promptsieve.encoder import loading
@@ -202,3 +203,19 @@ def test_exports_hold_what_the_cache_holds(cache, tmp_path):
     assert (np.load(tmp_path / "plain/val.npy") * table["norm"].to_numpy()[:, None] == features).all()
     with pytest.raises(ps.InputError, match="--overwrite"):
         ps.export_cache(cache, tmp_path / "all.h5")
+
+
+def test_stamps_that_are_compacted_while_they_are_read_are_not_missed(tmp_path, monkeypatch):
+    writer, keys, read = stamps.StampWriter(tmp_path), text_keys("abc"), stamps.read_fields
+    for key in keys.tolist():
+        writer.note(key, key)
+        writer.save()
+    compactor = stamps.Stamps(tmp_path)
+
+    def read_too_late(path):
+        monkeypatch.undo()
+        compactor.compact()
+        return read(path)
+
+    monkeypatch.setattr(stamps, "read_fields", read_too_late)
+    assert stamps.Stamps(tmp_path).keys(keys).tolist() == keys.tolist()
