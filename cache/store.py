@@ -1,6 +1,7 @@
 """A cache folder: one task, and the vectors of any number of encoders."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -63,7 +64,11 @@ class Cache:
 
     def size(self) -> int:
         """In bytes."""
-        return sum(path.stat().st_size for path in self.path.rglob("[!.]*.h5"))
+        total = 0
+        for path in self.path.rglob("[!.]*.h5"):
+            with suppress(FileNotFoundError):  # compacted since it was listed
+                total += path.stat().st_size
+        return total
 
     def encoders(self) -> list[EncoderInfo]:
         return [EncoderInfo(**read_fields(path)["info"]) for path in self.records.current("encoder")]

@@ -219,3 +219,9 @@ def test_stamps_that_are_compacted_while_they_are_read_are_not_missed(tmp_path, 
 
     monkeypatch.setattr(stamps, "read_fields", read_too_late)
     assert stamps.Stamps(tmp_path).keys(keys).tolist() == keys.tolist()
+
+
+def test_the_size_leaves_out_a_file_that_is_listed_but_gone(cache):
+    before = Cache(cache).size()
+    (cache / "stamps/gone.h5").symlink_to("nowhere")
+    assert Cache(cache).size() == before > 0
