@@ -3,7 +3,6 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -105,10 +104,10 @@ def read_clip_retrieval(folder: Path, columns: tuple[str, ...] = ("image_path", 
 
 def _read_labels(file: Path) -> np.ndarray | None:
     if file.suffix.lower() in (".txt", *TABLES):
-        lines = read_lines(file)
-        with suppress(NoHeader):
-            lines = [row["label"] for row in read_table(file, {"label": COLUMNS["label"]}, needed=1)]
-        return np.array(lines)
+        try:
+            return np.array([row["label"] for row in read_table(file, {"label": COLUMNS["label"]}, needed=1)])
+        except NoHeader:
+            return np.array(read_lines(file))
     arrays = _load(file)
     return next(iter(arrays.values())) if len(arrays) == 1 else _pick(arrays, LABELS)
 

@@ -85,7 +85,7 @@ def read_sentences(file: Path, classes: Classes) -> Sentences:
 
 def _named(files: Sequence[PathLike], reserved: Sequence[str]) -> dict[str, Path]:
     """A source is called after its file."""
-    paths = list(dict.fromkeys(map(Path, files)))
+    paths = unique(map(Path, files))
     return dict(zip(distinct([*reserved, *(path.stem for path in paths)])[len(reserved) :], paths, strict=True))
 
 

@@ -82,9 +82,8 @@ def _classes(run: Run, wording: Wording | None) -> list[list[Any]]:
     return rows
 
 
-def _learnt_from(run: Run) -> tuple[str, Split, np.ndarray]:
+def _learnt_from(run: Run, cache: Cache) -> tuple[str, Split, np.ndarray]:
     """A title, a split and its rows: the run's support set, or else its shots."""
-    cache = Cache(run.cache)
     if names := [step["shots"]["support"] for step in run.recipe if step.get("shots", {}).get("support")]:
         split = cache.split(names[-1])
         return f"Support set “{split.name}”", split, np.arange(len(split.keys))
@@ -94,7 +93,9 @@ def _learnt_from(run: Run) -> tuple[str, Split, np.ndarray]:
 
 def _support(run: Run) -> dict[str, Any] | None:
     try:
-        (title, split, rows), names = _learnt_from(run), Cache(run.cache).classes().names
+        cache = Cache(run.cache)
+        title, split, rows = _learnt_from(run, cache)
+        names = cache.classes().names
     except InputError:  # its cache has gone, or has no such split
         return None
     shown = []

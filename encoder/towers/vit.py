@@ -43,7 +43,9 @@ class ClipVit:
             raise Unsupported
         widths = {weight.shape[1] for weight in vit.transformer.parameters() if weight.ndim == 2}
         in_bytes = dtype == torch.int8
-        if any(width % MIXED_CHANNELS for width in widths) if in_bytes else exact_qkv:
+        if in_bytes and any(width % MIXED_CHANNELS for width in widths):
+            raise Unsupported
+        if exact_qkv and not in_bytes:  # it would repeat the plain form
             raise Unsupported
         floats = partial(Dense, dtype)
         dense: MakeLayer = ByteDense if in_bytes else floats
